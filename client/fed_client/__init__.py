@@ -1,0 +1,1 @@
+"""A hospital's daemon, and prediction with a finished model."""

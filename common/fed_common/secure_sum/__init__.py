@@ -1,0 +1,1 @@
+"""The secure sum: masks, secret sharing, fixed point and both roles. No I/O."""

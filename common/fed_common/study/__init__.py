@@ -1,0 +1,1 @@
+"""A study: its schema, its quantities, its privacy plan and the presets."""

@@ -1,0 +1,1 @@
+"""Frames, messages, TLS and identities."""
