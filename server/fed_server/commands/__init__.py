@@ -1,0 +1,1 @@
+"""The subcommands of fed-server. Heavy imports wait until a command runs."""
