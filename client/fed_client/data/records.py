@@ -38,6 +38,8 @@ class Records:
     view_counts: Int64
     columns: dict[str, list[str]] = field(default_factory=dict)
     """Other columns that the caller asked for, such as the one that a lab splits by."""
+    twins: Int64 | None = None
+    """Equal for copies of one image; None where no one looked for copies."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -54,6 +56,7 @@ class Records:
             first_view=self.first_view[chosen],
             view_counts=self.view_counts[chosen],
             columns={name: [cells[i] for i in chosen] for name, cells in self.columns.items()},
+            twins=None if self.twins is None else self.twins[chosen],
         )
 
     def views(self) -> tuple[Int64, Int64]:

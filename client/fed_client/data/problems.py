@@ -1,0 +1,56 @@
+"""What a survey of a site's data found: its records, and all that is wrong with them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from fed_client.data.records import Records
+from fed_common.errors import FedwardError
+
+_LISTED_IN_AN_ERROR = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: str
+    """The file, folder or row."""
+    cause: str
+    fix: str
+    blocking: bool = True
+    """A blocking problem keeps the site out of the study. Any other is a warning."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    records: Records
+    """The records that could be read. They are all of the data only if nothing is blocking."""
+    problems: list[Problem] = field(default_factory=list)
+    ignored: dict[str, int] = field(default_factory=dict)
+    """For each label that the study or data.yaml says to ignore, the records left out."""
+
+    def require_clean(self) -> Records:
+        blocking = [problem for problem in self.problems if problem.blocking]
+        if not blocking:
+            return self.records
+        count = "a problem" if len(blocking) == 1 else f"{len(blocking):,} problems"
+        lines = [f"The data has {count}:", *listing(blocking[:_LISTED_IN_AN_ERROR])]
+        if len(blocking) > _LISTED_IN_AN_ERROR:
+            lines.append(f"  and {len(blocking) - _LISTED_IN_AN_ERROR:,} more")
+        raise FedwardError(
+            "\n".join(lines),
+            "Put that right and try again. `fed-client check STUDY --data PATH` lists everything.",
+        )
+
+
+def listing(problems: Iterable[Problem]) -> Iterator[str]:
+    """A line for each problem. Those that share a fix stand together, with the fix once."""
+    by_fix: dict[str, list[Problem]] = {}
+    for problem in problems:
+        by_fix.setdefault(problem.fix, []).append(problem)
+    for fix, alike in by_fix.items():
+        yield from (printable(f"  {problem.where}: {problem.cause}") for problem in alike)
+        yield printable(f"    Fix: {fix}")
+
+
+def printable(text: str) -> str:
+    """Text in which no file name or cell can steer a terminal or forge a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
