@@ -1,0 +1,1 @@
+"""Embedded data for any study, written as the files that a hospital would have."""
