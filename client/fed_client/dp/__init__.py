@@ -1,0 +1,1 @@
+"""Differential privacy at a site: sampling, clipping and noise."""
