@@ -1,4 +1,7 @@
-"""The error that users see."""
+"""The error that users see, and the one fault of the machine that Fedward waits out."""
+
+import errno
+import sqlite3
 
 
 class FedwardError(Exception):
@@ -11,3 +14,9 @@ class FedwardError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}\n{self.hint}"
+
+
+def disk_is_full(error: BaseException) -> bool:
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorcode in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

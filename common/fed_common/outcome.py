@@ -49,3 +49,5 @@ class Outcome:
     validation: Sheet | None
     """The best round's validation."""
     test: Sheet | None
+    synthetic: bool = False
+    """The records were drawn by a program, and say nothing about patients."""
