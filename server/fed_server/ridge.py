@@ -1,0 +1,72 @@
+"""Pooled ridge regression from summed products, for many penalties at the cost of one."""
+
+import numpy as np
+
+from fed_common.arrays import Float64
+from fed_common.study.head_start import read_products
+
+# A feature that barely varies in training would swamp the rest wherever it does vary.
+_LEAST_SPREAD = 0.01  # of the median spread
+_RANK_MARGIN = 10
+
+
+class Ridge:
+    """The regression of one-hot classes on features. It holds one square matrix to begin with."""
+
+    def __init__(self, vector: Float64, features: int, bias: float = 1.0) -> None:
+        gram, targets = read_products(vector, features + 1)
+        counts = np.maximum(targets[-1] / bias, 0)
+        self.records = max(float(counts.sum()), 1.0)
+        self.shares: Float64 = counts / self.records
+        # Y's rows add up to 1, so XᵀY holds Σx, and with less noise than the bias row does.
+        self.mean: Float64 = targets[:-1].sum(axis=1) / self.records
+        self._targets = targets[:-1] / self.records - np.outer(self.mean, self.shares)
+        self._covariance = gram[:-1, :-1]
+        self._covariance /= self.records
+        for row, centre in zip(self._covariance, self.mean, strict=True):
+            row -= centre * self.mean
+
+    def standardise(self, rounding: float) -> Float64:
+        """Give each feature unit variance, and return the spreads that it was divided by.
+
+        `rounding` is the most that fixed point can have moved an entry of the sum.
+        """
+        variances = self._covariance.diagonal()
+        error = rounding * (1 + np.abs(self.mean) * 2 * len(self.shares)) / self.records
+        varies = variances > error + 1e-12 * self.mean**2
+        spreads = np.sqrt(np.where(varies, variances, 1))
+        if varies.any():
+            spreads = np.maximum(spreads, _LEAST_SPREAD * np.median(spreads[varies]))
+        self._covariance /= spreads
+        self._covariance /= spreads[:, None]
+        self._targets /= spreads[:, None]
+        return np.asarray(spreads)
+
+    def solve(self, penalties: tuple[float, ...], *, noised: bool = False) -> Float64:
+        """Penalties × (features + 1) × classes: weights on centred features, then a bias.
+
+        The bias puts each class's zero midway between its own records' mean score and the
+        others'. A rare class is otherwise never predicted, since its fitted share stays small.
+        """
+        values, vectors = np.linalg.eigh(self._covariance) if noised else self._spectrum()
+        values = np.maximum(values, 0)
+        rotated = vectors.T @ self._targets
+        shares = np.clip(self.shares, 0.5 / self.records, 1 - 0.5 / self.records)
+        heads = []
+        for penalty in penalties:
+            weights = vectors @ (rotated / (values + penalty)[:, None])
+            explained = np.minimum((weights * self._targets).sum(axis=0), shares * (1 - shares))
+            midway = explained * (1 / shares - 1 / (1 - shares)) / 2
+            # A class with no records scores as if every record were far from it.
+            heads.append(np.vstack([weights, np.where(self.shares > 0, -midway, -0.5)]))
+        return np.stack(heads)
+
+    def _spectrum(self) -> tuple[Float64, Float64]:
+        """Eigenvalues and eigenvectors. Few records span few directions, and only those count."""
+        width, rank = len(self.mean), round(self.records) + _RANK_MARGIN
+        if 2 * rank > width:
+            return np.linalg.eigh(self._covariance)
+        probes = np.random.default_rng(0).standard_normal((width, rank))
+        basis = np.linalg.qr(self._covariance @ probes).Q
+        values, vectors = np.linalg.eigh(basis.T @ (self._covariance @ basis))
+        return values, basis @ vectors
