@@ -106,15 +106,3 @@ class Histogram:
         share_below = np.clip((places - self.places[:, bins]) / width + 0.5, 0, 1)
         from_bin_on = np.cumsum(self.counts[:, ::-1], axis=1)[:, ::-1]
         return np.asarray(np.maximum(from_bin_on[:, bins] - self.counts[:, bins] * share_below, 0))
-
-
-def nearest_counts(noised: Float64, total: float) -> Float64:
-    """The non-negative counts with this total that lie closest to the noised ones.
-
-    Zeroing the negatives alone would leave a false record or two in every empty cell.
-    """
-    if total <= 0:
-        return np.zeros_like(noised)
-    falling = np.sort(noised, axis=None)[::-1]
-    excess = (np.cumsum(falling) - total) / np.arange(1, falling.size + 1)
-    return np.asarray(np.maximum(noised - excess.max(), 0))

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from fed_common import metrics
 from fed_common.arrays import Float64, Int64
 from fed_common.decision import Decision
-from fed_common.histogram import Axis, Histogram, nearest_counts
+from fed_common.denoise import nearest_counts, plausible_counts
+from fed_common.design_effect import design_effect, patient_moments
+from fed_common.histogram import Axis, Histogram
 from fed_common.outcome import Metrics
 from fed_common.study.schema import Study
 
@@ -164,7 +166,7 @@ class ScoreSheet:
             loss = -(logs * truth).sum(axis=1)
             blocks["losses"][:] = counted @ loss, counted @ brier, *(training_loss or (0, 0))
             if blocks["patients"].size:
-                blocks["patients"][:] = _patient_moments(predicted != labels, patients)
+                blocks["patients"][:] = patient_moments(predicted != labels, patients)
         return vector
 
     def read(self, vector: Float64, noise: float = 0.0) -> Scores:
@@ -189,7 +191,7 @@ class ScoreSheet:
         }
         patients, effect = None, 1.0
         if blocks["patients"].size:
-            patients, effect = blocks["patients"][0], _design_effect(blocks["patients"], confusion)
+            patients, effect = blocks["patients"][0], design_effect(blocks["patients"], confusion)
 
         def scores(table: Float64, axis: Axis, tallies: Float64) -> Scores:
             histograms = tuple(Histogram.exact(axis, tally) for tally in tallies)
@@ -203,41 +205,15 @@ class ScoreSheet:
         )
 
     def _read_noised(self, blocks: dict[str, Float64], noise: float) -> tuple[Scores, list[Scores]]:
-        """Counts that could be true: none negative, and histograms that agree with the table."""
         tables = {name: blocks[name] / weight for name, weight in self._weights.items()}
         noises = {name: noise / weight for name, weight in self._weights.items()}
-        confusion = nearest_counts(tables["confusion"], tables["confusion"].sum())
-        histograms = []
-        for label, (noised,) in zip(self._curves, tables["histograms"], strict=True):
-            if self._classes == 2:  # Each half of each row is one cell of the table.
-                parts, totals = noised.reshape(4, -1), confusion.ravel()
-            else:
-                positives = confusion[label].sum()
-                parts, totals = noised, np.array([confusion.sum() - positives, positives])
-            counts = np.reshape(list(map(nearest_counts, parts, totals)), noised.shape)
-            histograms.append(Histogram.coarse(self._axis, counts, noises["histograms"]))
+        confusion, counts = plausible_counts(
+            tables["confusion"], tables["histograms"][:, 0], noises["histograms"]
+        )
+        histograms = [Histogram.coarse(self._axis, each, noises["histograms"]) for each in counts]
         levels = [
             Scores(nearest_counts(table, table.sum()), noise=noises["level_confusion"])
             for table in tables["level_confusion"]
         ]
         losses: Metrics = dict.fromkeys(("loss", "brier", "training_loss"))
         return Scores(confusion, tuple(histograms), noises["confusion"], losses), levels
-
-
-def _patient_moments(wrong: NDArray[np.bool_], patients: Sequence[str] | None) -> list[float]:
-    """The patients, and the sums over them of errors², errors × records and records²."""
-    names = np.arange(len(wrong)) if patients is None else np.array(patients, dtype=object)
-    owners = np.unique(names, return_inverse=True)[1]
-    errors, records = np.bincount(owners, wrong), np.bincount(owners)
-    return [len(records), errors @ errors, errors @ records, float(records @ records)]
-
-
-def _design_effect(moments: Float64, confusion: Float64) -> float:
-    """The variance of accuracy over patients, against what independent records would give."""
-    _, errors_squared, product, records_squared = moments
-    records = confusion.sum()
-    rate = 1 - np.trace(confusion) / records if records else 0
-    if not 0 < rate < 1:  # Nothing shows how errors cluster, so assume that they do fully.
-        return float(records_squared / records) if records else 1.0
-    spread = errors_squared - 2 * rate * product + rate**2 * records_squared
-    return float(max(spread / (records * rate * (1 - rate)), 1))

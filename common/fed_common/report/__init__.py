@@ -1,0 +1,1 @@
+"""The charts and page that every report uses, and the reports made from them."""
