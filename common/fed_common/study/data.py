@@ -1,60 +1,64 @@
 """The `data` section: what every site's records must mean."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from fed_common.study.section import Section
+from fed_common.study.columns import Feature, Label, Name, Names, Patient, Subgroup
+from fed_common.study.section import AnyCase, Section
+from fed_common.study.spelling import column_key, folded, refuse_repeats
 
+__all__ = ["Connectome", "Data", "Events", "Feature", "Images", "Label", "Subgroup", "Table"]
 
-class Label(Section):
-    column: str | None = None
-    """The column that holds the label, where labels come from a table."""
-    map: dict[str, str] = {}
-    """Labels as the data spells them, each with its class. A class's own name needs no entry."""
-    ignore: tuple[str, ...] = ()
-    """Labels whose records are counted and left out."""
+MAX_COLUMNS = 20_000
+MAX_SEQUENCE_CELLS = 2_000_000
 
-
-class Feature(Section):
-    unit: str | None = None
-    range: tuple[float, float] | None = None
-    """The lowest and highest plausible value of a number."""
-    categories: tuple[str, ...] | None = None
-    """Every value that a category can take."""
-
-    @property
-    def width(self) -> int:
-        return len(self.categories) if self.categories else 1
-
-
-class Subgroup(Section):
-    """A column by which results are broken down."""
-
-    categories: tuple[str, ...] | None = None
-    bands: tuple[float, ...] | None = None
-    """The values at which a new band starts: [40, 65] gives three bands."""
-
-    @property
-    def levels(self) -> tuple[str, ...]:
-        if self.categories:
-            return self.categories
-        edges = [f"{edge:g}" for edge in self.bands or ()]
-        between = (f"{low} to under {high}" for low, high in zip(edges, edges[1:], strict=False))
-        return (f"under {edges[0]}", *between, f"{edges[-1]} and over")
+Outliers = Annotated[Literal["refuse", "missing"], AnyCase]
+TimeUnit = Annotated[Literal["seconds", "minutes", "hours", "days"], AnyCase]
 
 
 class _Labelled(Section):
-    classes: tuple[str, ...] = Field(min_length=2, max_length=64)
+    classes: Names = Field(min_length=2, max_length=64)
     """Of two classes, the second is the positive one."""
     label: Label = Label()
-    subgroups: dict[str, Subgroup] = {}
+    id: Name | None = None
+    """The column that names a record. For a file, it holds its name or how its name starts."""
+    patient: Patient | None = None
+    """Where patient ids are, unless a site's data.yaml says otherwise."""
+    subgroups: dict[Name, Subgroup] = Field(default_factory=dict, max_length=16)
     """Columns by which test results are broken down."""
+
+    @property
+    def label_column(self) -> str:
+        return self.label.column or "label"
+
+    @model_validator(mode="after")
+    def _labels_lead_to_classes(self) -> Self:
+        refuse_repeats(self.subgroups, column_key)
+        classes = {folded(name) for name in self.classes}
+        for spelling, name in self.label.map.items():
+            if folded(name) not in classes:
+                raise ValueError(
+                    f"label.map sends '{spelling}' to '{name}', "
+                    f"which is not among the classes: {', '.join(self.classes)}"
+                )
+        reached = {folded(name) for name in self.label.map.values()}
+        for spelling in self.label.ignore:
+            if folded(spelling) in classes - reached:
+                raise ValueError(f"'{spelling}' is both a class and under label.ignore")
+        return self
 
 
 class _Featured(_Labelled):
-    features: dict[str, Feature] = Field(min_length=1)
+    features: dict[Name, Feature] = Field(min_length=1)
     """An allow-list: nothing else reaches the model."""
+    missing: tuple[str, ...] = ()
+    """Codes that mean "not measured" in every feature. An empty cell, NA and ? always do."""
+    outliers: Outliers = "refuse"
+    """A number outside its range keeps the site out, or is counted and read as `missing`.
+
+    Where a fifth of a feature's values are outside, the unit is likely wrong: that is refused.
+    """
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -65,14 +69,26 @@ class _Featured(_Labelled):
             for category in feature.categories or (None,)
         )
 
+    @model_validator(mode="after")
+    def _features_hide_the_answer(self) -> Self:
+        refuse_repeats(self.features, column_key)
+        if column_key(self.label_column) in map(column_key, self.features):
+            raise ValueError(f"'{self.label_column}' is the label, so it cannot be a feature")
+        if sum(feature.width for feature in self.features.values()) > MAX_COLUMNS:
+            raise ValueError(f"the features and their categories number over {MAX_COLUMNS:,}")
+        return self
+
 
 class Images(_Labelled):
     kind: Literal["images"]
     size: int = Field(224, ge=16, le=1024)
     """The side of the square that the model sees, in pixels."""
     colour: bool = False
+    """Whether the model sees red, green and blue, or grey."""
     slices: int = Field(10, ge=1, le=256)
     """How many central axial slices stand for a volume."""
+    slice_spacing: float = Field(3.0, gt=0)
+    """Millimetres between the axial slices that stand for a volume."""
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -86,20 +102,44 @@ class Table(_Featured):
     def input_shape(self) -> tuple[int, ...]:
         return (len(self.columns),)
 
+    @model_validator(mode="after")
+    def _patient_in_a_column(self) -> Self:
+        if self.patient and not self.patient.column:
+            raise ValueError("a table's patients come from a column: patient: {column: NAME}")
+        return self
+
 
 class Events(_Featured):
     kind: Literal["events"]
+    time: Name = "time"
+    """The column that says when: H:MM or a number since the record began, or a date and time."""
+    variable: Name = "variable"
+    """The column that says which feature was measured."""
+    value: Name = "value"
+    """The column that holds the measurement."""
+    time_unit: TimeUnit = "hours"
+    """The unit of `step`, and of times that are plain numbers."""
+    step: float = Field(1.0, ge=1e-6, le=1e6)
+    """The length of a time step. It holds the mean of each number measured in it."""
     steps: int = Field(48, ge=1, le=10_000)
-    """How many time steps the longest sequence has."""
+    """How many time steps the longest sequence has. Later events are counted and left out."""
 
     @property
     def input_shape(self) -> tuple[int, ...]:
         return (self.steps, len(self.columns))
 
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        refuse_repeats((self.time, self.variable, self.value), column_key)
+        if self.steps * len(self.columns) > MAX_SEQUENCE_CELLS:
+            raise ValueError(f"steps × columns is over {MAX_SEQUENCE_CELLS:,}: use longer steps")
+        return self
+
 
 class Connectome(_Labelled):
     kind: Literal["connectome"]
     regions: int = Field(ge=2, le=1000)
+    """How many regions the atlas has. Every site must use the same atlas, in the same order."""
 
     @property
     def input_shape(self) -> tuple[int, ...]:

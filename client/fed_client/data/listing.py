@@ -1,0 +1,105 @@
+"""Which files under a data folder are data."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import translate
+from itertools import accumulate
+from pathlib import Path
+
+from fed_client.data.problems import Problem
+from fed_client.data.site_file import SITE_FILE_NAMES, SiteFile, data_folder
+from fed_common.errors import FedwardError
+from fed_common.study.spelling import folded
+
+MAX_FILES = 5_000_000
+
+# What Finder, Explorer, archivers and file servers leave behind.
+_LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", *SITE_FILE_NAMES}
+_LITTER_STARTS = (".", "~$")
+
+
+@dataclass(frozen=True)
+class Listing:
+    root: Path
+    names: list[str]
+    """Paths below `root`, with forward slashes, in order."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def list_files(path: Path, site: SiteFile) -> Listing:
+    """The one file `path`, or those in the folder `path` that data.yaml does not leave out."""
+    root = data_folder(path)
+    if path != root:
+        return Listing(root, [path.name])
+    chosen, excluded = _Paths(site.files), _Paths(site.exclude)
+    problems: list[Problem] = []
+    names: list[str] = []
+    left_out: Counter[str] = Counter()
+    for name in _walk(root, excluded, problems):
+        if name in excluded:
+            left_out["listed under exclude"] += 1
+        elif site.files and name not in chosen:
+            left_out["not listed under files"] += 1
+        else:
+            names.append(name)
+        if len(names) > MAX_FILES:
+            raise FedwardError(
+                f"{root} holds over {MAX_FILES:,} files.", "Point at the folder of this study."
+            )
+    problems += [
+        Problem("data.yaml", f"{count:,} file(s) left out: {why}", "None, if that is meant.", False)
+        for why, count in left_out.items()
+    ]
+    return Listing(root, sorted(names), problems)
+
+
+class _Paths:
+    """Files, or folders with all that is in them, by path or bare name, with * for any text."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._exact = {path_key(entry) for entry in entries}
+        patterns = [translate(entry) for entry in self._exact if "*" in entry]
+        self._pattern = re.compile("|".join(patterns)) if patterns else None
+
+    def __contains__(self, name: str) -> bool:
+        if not self._exact:
+            return False
+        parts = path_key(name).split("/")
+        return any(
+            path in self._exact or (self._pattern and self._pattern.match(path))
+            for path in (*accumulate(parts, "{}/{}".format), parts[-1])
+        )
+
+
+def path_key(path: str) -> str:
+    """A path as typed on any system, for comparing."""
+    return folded(path).replace("\\", "/").removeprefix("./").strip("/")
+
+
+def _walk(root: Path, excluded: _Paths, problems: list[Problem]) -> Iterator[str]:
+    waiting: list[tuple[str, tuple[Path, ...]]] = [("", ())]
+    while waiting:
+        prefix, above = waiting.pop()
+        folder = (root / prefix).resolve()
+        if folder in above:  # A link back up: its files are listed already.
+            continue
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.lower() in _LITTER or entry.name.startswith(_LITTER_STARTS):
+                        continue
+                    if entry.is_dir():
+                        waiting.append((f"{prefix}{entry.name}/", (*above, folder)))
+                    elif entry.is_file():
+                        yield prefix + entry.name
+                    elif prefix + entry.name not in excluded:
+                        fix = "Restore it, or list it under exclude in data.yaml."
+                        cause = "a broken link, or not a regular file"
+                        problems.append(Problem(prefix + entry.name, cause, fix))
+        except OSError as error:
+            if prefix not in excluded:
+                fix = "Let this user read it, or list it under exclude in data.yaml."
+                problems.append(Problem(prefix or str(root), f"{error.strerror}", fix))
