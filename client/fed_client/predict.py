@@ -1,0 +1,122 @@
+"""Applying a finished model to new records, with the readers and arithmetic of its test."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fed_client.data.problems import listing
+from fed_client.data.records import Records
+from fed_client.data.survey import survey
+from fed_client.training.runner import Progress, Runner
+from fed_common.arrays import Float64
+from fed_common.decision import Decision
+from fed_common.errors import FedwardError
+from fed_common.models.file import read_model
+from fed_common.spreadsheet import write_csv
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+log = logging.getLogger(__name__)
+
+_SHARE_OF_READING = 0.3
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry per record, in the input's order."""
+
+    classes: tuple[str, ...]
+    records: list[str]
+    """A file's path below the input, or a table's id or row number."""
+    predictions: list[str]
+    probabilities: Float64
+    """Records × classes."""
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        write_csv(Path(path), *self._table())
+
+    def to_frame(self) -> "DataFrame":
+        from pandas import DataFrame
+
+        header, rows = self._table()
+        return DataFrame(rows, columns=header)
+
+    def _table(self) -> tuple[list[str], list[list[object]]]:
+        header = ["record", "prediction", *(f"p_{name}" for name in self.classes)]
+        rows = zip(self.records, self.predictions, self.probabilities.tolist(), strict=True)
+        return header, [[record, predicted, *chances] for record, predicted, chances in rows]
+
+
+class Model:
+    """A model file, ready to predict."""
+
+    def __init__(self, path: Path) -> None:
+        saved = read_model(path)
+        self.study = saved.study
+        self.decision = saved.decision or Decision.plain(saved.study)
+        self.runner = Runner(saved.study)
+        stored, built = saved.weights.layout.tensors, self.runner.layout.tensors
+        if [(t.name, t.shape) for t in stored] != [(t.name, t.shape) for t in built]:
+            raise FedwardError(
+                f"The tensors in {path} do not fit this machine's {self.study.model.name}.",
+                "Install the version of timm, or of the plug-in, with which it was trained.",
+            )
+        self.runner.load(saved.weights.flat)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.study.data.classes
+
+    def predict(
+        self, data: "str | os.PathLike[str] | DataFrame", progress: Progress = lambda done: None
+    ) -> Predictions:
+        """Predict for a file, a folder or a pandas table. Labels are not needed.
+
+        If any record cannot be read, the FedwardError lists them all and nothing is predicted.
+        """
+        with TemporaryDirectory(prefix="fedward-") as folder:
+            if isinstance(data, str | os.PathLike):
+                path = Path(data)
+            else:
+                path = Path(folder, "table.csv")
+                data.to_csv(path, index=False)
+            found = survey(
+                self.study.data,
+                path,
+                Path(folder, "cache"),
+                labelled=False,
+                progress=lambda done: progress(done * _SHARE_OF_READING),
+            )
+            records = found.require_clean()
+            for line in listing(found.problems):
+                log.warning("%s", line)
+            for reason, count in found.ignored.items():
+                log.warning("Left out %d: %s", count, reason)
+            return self.predict_records(
+                records, lambda done: progress(1 - (1 - done) * (1 - _SHARE_OF_READING))
+            )
+
+    def predict_records(
+        self, records: Records, progress: Progress = lambda done: None
+    ) -> Predictions:
+        logits = self.runner.logits(records, progress, exact=True)
+        if not np.isfinite(logits).all():
+            raise FedwardError(
+                "The model gives NaN or infinity for some records.",
+                "Its file may be damaged: copy the study's model.safetensors again.",
+            )
+        return Predictions(
+            self.classes,
+            records.ids,
+            [self.classes[label] for label in self.decision.predict(logits)],
+            self.decision.probabilities(logits),
+        )

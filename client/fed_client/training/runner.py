@@ -1,0 +1,111 @@
+"""A study's network on this machine's fastest device, and what it makes of a site's records."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fed_client.data.records import Records, Rows
+from fed_common.arrays import Float32, Int64
+from fed_common.models.network import build_network, layout_of, load_flat
+from fed_common.study.schema import Study
+
+Progress = Callable[[float], None]
+
+# A CPU is fastest when a batch's activations stay in its cache: eight images of 224 px.
+_VALUES_IN_A_BATCH = {"cpu": 8 * 224 * 224, "cuda": 64 * 224 * 224}
+_MAX_BATCH = 2048
+_AFTER_FEATURES = ("feature_scaler.", "classifier.", "projector.")
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Whether it is native. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+
+
+class Runner:
+    def __init__(self, study: Study) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.network = build_network(study).to(self.device)
+        self.layout = layout_of(self.network, study)
+        images = study.data.kind == "images"
+        if images:
+            for weight in self.network.parameters():
+                if weight.ndim == 4:
+                    weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        self._halved = images and study.training.precision == "auto" and _has_bfloat16(self.device)
+        shape = study.data.input_shape[1:] if images else study.data.input_shape
+        fitting = _VALUES_IN_A_BATCH[self.device.type] // math.prod(shape)
+        self._batch_size = min(max(fitting, 1), _MAX_BATCH)
+        self._classes = len(study.data.classes)
+        self._backbone_digest = b""
+        # By id. Each entry holds its records, so that their id is not used again.
+        self._features: dict[int, tuple[Records, Float32]] = {}
+
+    def load(self, flat: Float32) -> None:
+        """Set the whole model. After training, call this before `features` or `logits`."""
+        digest = hashlib.sha256()
+        for name, span in self.layout.spans.items():
+            if not name.startswith(_AFTER_FEATURES):
+                digest.update(flat[span].data)
+        if digest.digest() != self._backbone_digest:
+            self._backbone_digest = digest.digest()
+            self._features.clear()
+        load_flat(self.network, self.layout, flat)
+        self.network.zero_grad()  # Work that was stopped may have left some.
+
+    def batch(self, inputs: Rows, rows: Int64) -> Tensor:
+        return torch.tensor(inputs[rows], device=self.device)
+
+    @contextmanager
+    def precision(self, exact: bool = False) -> Iterator[None]:
+        """For forward passes: bfloat16 where it pays, or else true float32, also on a GPU."""
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self._halved and not exact),
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=not exact),
+        ):
+            yield
+
+    def features(self, records: Records, progress: Progress = lambda done: None) -> Float32:
+        """Each record's mean over its views, kept while the backbone is unchanged. Read only."""
+        if id(records) not in self._features:
+            found = self._mean(self.network.features, self.network.width, records, progress, False)
+            self._features[id(records)] = records, found
+        return self._features[id(records)][1]
+
+    def logits(
+        self, records: Records, progress: Progress = lambda done: None, exact: bool = False
+    ) -> Float32:
+        """Each record's mean over its views. `exact` is in float32 throughout, and keeps nothing."""
+        if exact:
+            return self._mean(self.network, self._classes, records, progress, exact)
+        features = torch.from_numpy(self.features(records, progress)).to(self.device)
+        with torch.no_grad():
+            return self.network.eval().classify(features).cpu().numpy()
+
+    def _mean(
+        self,
+        compute: Callable[[Tensor], Tensor],
+        width: int,
+        records: Records,
+        progress: Progress,
+        exact: bool,
+    ) -> Float32:
+        rows, owners = records.views()
+        sums = torch.zeros(len(records), width)
+        self.network.eval()
+        with torch.no_grad(), self.precision(exact):
+            for start in range(0, len(rows), self._batch_size):
+                progress(start / len(rows))
+                chosen = slice(start, start + self._batch_size)
+                values = compute(self.batch(records.inputs, rows[chosen]))
+                sums.index_add_(0, torch.from_numpy(owners[chosen]), values.cpu())
+        means: Float32 = sums.numpy()
+        means /= records.view_counts[:, None].astype(np.float32)
+        return means
