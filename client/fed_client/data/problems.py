@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from fed_client.data.records import Records
 from fed_common.errors import FedwardError
+from fed_common.logs import printable
+
+NO_FIX = "None is needed, if that is what you expect."
 
 _LISTED_IN_AN_ERROR = 20
 
@@ -47,10 +50,10 @@ def listing(problems: Iterable[Problem]) -> Iterator[str]:
     for problem in problems:
         by_fix.setdefault(problem.fix, []).append(problem)
     for fix, alike in by_fix.items():
-        yield from (printable(f"  {problem.where}: {problem.cause}") for problem in alike)
-        yield printable(f"    Fix: {fix}")
+        yield from (_line(f"  {problem.where}: {problem.cause}") for problem in alike)
+        yield _line(f"    Fix: {fix}")
 
 
-def printable(text: str) -> str:
-    """Text in which no file name or cell can steer a terminal or forge a line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def _line(text: str) -> str:
+    """No file name or cell may steer a terminal or forge a line."""
+    return printable(text).replace("\n", "\\n")

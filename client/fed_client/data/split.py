@@ -13,7 +13,7 @@ from fed_common.study.schema import Study
 
 def split(study: Study, records: Records, key: bytes) -> Parts:
     """`key` is the site's own secret. It matters only under differential privacy."""
-    shares = _shares(study)
+    shares = shares_of(study)
     if study.private:
         parts = _by_keyed_hash(_units(study, records), shares, key)
     else:
@@ -51,7 +51,8 @@ def fit_for_privacy(study: Study, records: Records) -> tuple[Records, list[Probl
     return records.take(np.flatnonzero(kept)), problems
 
 
-def _shares(study: Study) -> tuple[float, float, float]:
+def shares_of(study: Study) -> tuple[float, float, float]:
+    """Of training, validation and test."""
     if study.goal == "evaluate":
         return (0.0, 0.0, 1.0)
     return (0.85, 0.15, 0.0) if study.test_site else (0.70, 0.15, 0.15)

@@ -1,0 +1,61 @@
+"""`fed-client check`: is this site's data fit for a study?"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fed_common.command import JSON, SET
+
+
+def check(
+    study: Annotated[str, typer.Argument(help="A preset's name or a study's YAML file.")],
+    data: Annotated[Path, typer.Option(help="The folder or table that holds the records.")],
+    settings: SET = None,
+    sheet: Annotated[
+        Path, typer.Option(help="Where to put the sheet of images as the model will see them.")
+    ] = Path("check-sheet.png"),
+    labels: Annotated[
+        bool, typer.Option(help="Without labels, only check that the records can be read.")
+    ] = True,
+    state: Annotated[
+        Path | None,
+        typer.Option(help="The site's state folder, to keep the decoded images for the study."),
+    ] = None,
+    json: JSON = False,
+) -> None:
+    """Check, offline, that your data fits a study, and list every problem with its fix.
+
+    Example: fed-client check brain-tumor --data /mri
+    """
+    import tempfile
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from fed_client.data.fitness import assess, print_fitness
+    from fed_common.errors import FedwardError
+    from fed_common.files import private_folder
+    from fed_common.study.load import load_study
+
+    contract = load_study(study, settings or ())
+    console = Console(stderr=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="fedward-") as scratch,
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
+        task = bar.add_task("Reading", total=1)
+        fitness = assess(
+            contract,
+            data,
+            private_folder(state) / "cache" if state else Path(scratch),
+            sheet,
+            labelled=labels,
+            progress=lambda done: bar.update(task, completed=done),
+        )
+    print_fitness(fitness, as_json=json)
+    if not fitness.fit:
+        raise FedwardError(
+            f"The data is not yet fit for the study {contract.name}.",
+            "Put the problems above right, and check again.",
+        )
