@@ -14,7 +14,7 @@ MAX_VALIDATIONS = 5
 
 Part = Literal["every", "training", "validation", "test"]
 
-_MOMENTS_SHARE = 0.15  # of the head start's budget
+_HEAD_START = {"feature_means": 0.1, "feature_spreads": 0.05, "head_start": 0.85}
 _GRADIENT_SHARE = 0.25  # of the rounds' budget, under `adaptive`
 
 
@@ -44,10 +44,6 @@ def validated_rounds(study: Study) -> tuple[int, ...]:
     return (*first, *(-(-study.rounds * place // count) for place in range(1, count + 1)))
 
 
-def steps_per_round(study: Study) -> int:
-    return max(1, round(study.training.epochs / study.privacy.sample_rate))
-
-
 def releases(study: Study) -> dict[str, Release]:
     """Every release of a study with DP, by quantity."""
     if study.goal == "statistics":
@@ -57,7 +53,7 @@ def releases(study: Study) -> dict[str, Release]:
     if study.goal == "train":
         listed += _training_releases(study, left)
         listed.append(Release("validation", "validation", validated_rounds(study), left))
-    if study.test_site is None or study.goal == "evaluate":
+    if study.test_site is None:
         listed.append(Release("test", "test", (study.test_round,), left))
     return {release.quantity: release for release in listed}
 
@@ -66,8 +62,7 @@ def _training_releases(study: Study, left: float) -> list[Release]:
     listed = []
     if study.head_start:
         share = left * (study.privacy.head_start_share if study.rounds else 1)
-        listed.append(Release("feature_moments", "training", (0,), share * _MOMENTS_SHARE))
-        listed.append(Release("head_start", "training", (0,), share * (1 - _MOMENTS_SHARE)))
+        listed += [Release(name, "training", (0,), share * of) for name, of in _HEAD_START.items()]
         left -= share
     if not study.rounds:
         return listed
@@ -78,7 +73,7 @@ def _training_releases(study: Study, left: float) -> list[Release]:
         listed.append(Release("gradient", "training", rounds, left * _GRADIENT_SHARE))
         listed.append(Release("distance", "training", rounds, 0.0))
         left *= 1 - _GRADIENT_SHARE
-    steps, rate = steps_per_round(study), study.privacy.sample_rate
+    steps, rate = study.privacy.steps_in(study.training.epochs), study.privacy.sample_rate
     return [*listed, Release("update", "training", rounds, left, steps, rate)]
 
 

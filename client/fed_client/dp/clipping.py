@@ -1,0 +1,110 @@
+"""The noised sum of clipped gradients: one step of DP-SGD, up to the optimizer."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from fed_client.dp.noise import Noise
+from fed_client.dp.record_gradients import Chosen
+from fed_client.dp.taps import NoRule, Taps
+
+log = logging.getLogger(__name__)
+
+Losses = Callable[[Tensor, Tensor], Tensor]
+"""From a batch's inputs and labels to each record's loss."""
+
+_PASS_VALUES = 2**20  # Input values in one pass: six colour images, and so a bound on memory.
+_MARGIN = 1.0001  # float32 may round a norm down, but by less than this.
+
+
+def records_per_pass(record_size: int, batch_size: int) -> int:
+    return max(1, min(batch_size, _PASS_VALUES // record_size))
+
+
+class ClippedSum:
+    """Add a step's records in as many passes as memory needs, then `release`."""
+
+    def __init__(self, weights: Sequence[Tensor], losses: Losses, clip_norm: float) -> None:
+        self.weights = weights
+        self.fast = True
+        self.zeroed = 0
+        """How many gradients were not finite, and counted as zero."""
+        self._losses = losses
+        self._clip_norm = clip_norm
+        sizes = [weight.numel() for weight in weights]
+        self.total = weights[0].new_zeros(sum(sizes))
+        self.sums = [
+            part.as_strided(weight.shape, weight.stride())
+            for part, weight in zip(self.total.split(sizes), weights, strict=True)
+        ]
+
+    def clear(self) -> None:
+        self.total.zero_()
+
+    def add(self, inputs: Tensor, labels: Tensor, shares: Tensor) -> None:
+        """Add each record's clipped gradient times its share. A patient's shares sum to 1."""
+        if self.fast:
+            try:
+                return self._add_together(inputs, labels, shares)
+            except NoRule as reason:
+                self._slow_down(str(reason))
+        return self._add_one_by_one(inputs, labels, shares)
+
+    def release(self, noise: Noise, deviation: float, divisor: float) -> None:
+        """Turn the sum into the noised mean, and make that the weights' gradient."""
+        on_host = self.total.cpu()
+        noise.add_to(on_host.numpy(), deviation)
+        self.total.copy_(on_host).div_(divisor)
+        for weight, mean in zip(self.weights, self.sums, strict=True):
+            weight.grad = mean
+
+    def try_out(self, inputs: Tensor, labels: Tensor) -> None:
+        """Keep the fast path only if it agrees with the loop on these made-up records.
+
+        Nobody has tested every network that a study can name. With one record in a pass, no
+        network can mix records or hide a gradient.
+        """
+        trial = ClippedSum(self.weights, self._losses, clip_norm=1e-6)
+        shares = torch.linspace(0.5, 1, len(inputs), device=inputs.device)
+        trial.add(inputs, labels, shares)
+        self.fast = trial.fast
+        if self.fast:
+            size = trial.total.norm()
+            trial._add_one_by_one(inputs, labels, -shares)
+            if not trial.total.norm() <= 0.01 * size:
+                self._slow_down("its gradients differ between a batch and single records")
+
+    def _slow_down(self, reason: str) -> None:
+        log.warning("Clipping one record at a time, which is slower, because %s.", reason)
+        self.fast = False
+
+    def _add_together(self, inputs: Tensor, labels: Tensor, shares: Tensor) -> None:
+        with Taps(self.weights, len(inputs)) as taps:
+            losses = self._losses(inputs, labels)
+        found = taps.gradients(losses)
+        squares = torch.stack([gradients.squared_norms() for _, gradients in found]).sum(0)
+        finite = squares.isfinite()
+        self.zeroed += len(finite) - int(finite.sum())
+        if finite.any():
+            # Such records are left out, since zero times NaN is NaN.
+            rows: Chosen = slice(None) if finite.all() else finite
+            factors = (shares * self._factors(squares))[rows]
+            for place, gradients in found:
+                gradients.add_to(self.sums[place], factors, rows)
+
+    def _add_one_by_one(self, inputs: Tensor, labels: Tensor, shares: Tensor) -> None:
+        for record, label, share in zip(inputs, labels, shares, strict=True):
+            loss = self._losses(record[None], label[None]).sum()
+            gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
+            square = torch.stack([gradient.square().sum() for gradient in gradients]).sum()
+            if not square.isfinite():
+                self.zeroed += 1
+                continue
+            factor = float(share * self._factors(square))
+            for total, gradient in zip(self.sums, gradients, strict=True):
+                total.add_(gradient, alpha=factor)
+
+    def _factors(self, squares: Tensor) -> Tensor:
+        return (self._clip_norm / (squares.sqrt() * _MARGIN)).clamp_(max=1)

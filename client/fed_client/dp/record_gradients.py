@@ -1,0 +1,154 @@
+"""One tensor's gradient for each record of a batch, held in whichever form is smallest.
+
+Clipping needs two things of them: each record's norm, and then their weighted sum. A layer's
+inputs and output gradients give both, without the gradients ever being written out.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+Pair = tuple[int, int]
+Chosen = slice | Tensor
+
+# Large terms that cancel could round a norm down to nothing. This share of them is added back.
+_ROUNDING = 1e-6
+
+
+class RecordGradients(Protocol):
+    def squared_norms(self) -> Tensor: ...
+
+    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+        """Add the chosen records' gradients to `total`, each times its factor."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """The gradients themselves."""
+
+    gradients: Tensor
+
+    def squared_norms(self) -> Tensor:
+        return _squared_norms(self.gradients)
+
+    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+        total += (factors @ self.gradients[rows].flatten(1)).view(total.shape)
+
+
+@dataclass(frozen=True)
+class _Products:
+    """A linear layer's: the sum over positions of output gradient × input."""
+
+    inputs: Tensor
+    slopes: Tensor
+
+    def squared_norms(self) -> Tensor:
+        if self.inputs.shape[1] == 1:
+            return _squared_norms(self.inputs) * _squared_norms(self.slopes)
+        return _from_grams(_gram(self.inputs), _gram(self.slopes))
+
+    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+        scaled = self.slopes[rows] * factors[:, None, None]
+        total.addmm_(scaled.flatten(0, 1).T, self.inputs[rows].flatten(0, 1))
+
+
+@dataclass(frozen=True)
+class Convolution:
+    weight: Tensor
+    stride: Pair
+    padding: Pair
+    dilation: Pair
+    groups: int
+
+    def gradient(self, inputs: Tensor, slopes: Tensor) -> Tensor:
+        """The weight's gradient, summed over the batch."""
+        geometry = (self.stride, self.padding, self.dilation, False, (0, 0), self.groups)
+        wanted = (False, True, False)
+        gradients: tuple[Tensor, ...] = torch.ops.aten.convolution_backward(
+            slopes, inputs, self.weight, None, *geometry, wanted
+        )
+        return gradients[1]
+
+
+@dataclass(frozen=True)
+class _Patches:
+    """A convolution's: a linear layer's, with the patch under the kernel as each input."""
+
+    layer: Convolution
+    inputs: Tensor
+    slopes: Tensor
+
+    def squared_norms(self) -> Tensor:
+        # Two patches' product is the sum of their pixels' products, place by place. So the
+        # patches' Gram matrix is a sum of shifted copies of the pixels' own, at far less cost.
+        layer, (records, _, *sides), out = self.layer, self.inputs.shape, self.slopes.shape[2:]
+        pixels = _gram(self.inputs.flatten(2).mT).view(records, *sides, *sides)
+        pixels = pad(pixels, [layer.padding[side] for side in (1, 1, 0, 0)] * 2)
+        shifts = [
+            [slice(at * gap, at * gap + (length - 1) * step + 1, step) for at in range(kernel)]
+            for kernel, gap, step, length in zip(
+                layer.weight.shape[2:], layer.dilation, layer.stride, out, strict=True
+            )
+        ]
+        patches = pixels.new_zeros(records, *out, *out)
+        for down, across in product(*shifts):
+            patches += pixels[:, down, across, down, across]
+        return _from_grams(patches.flatten(3).flatten(1, 2), _gram(self.slopes.flatten(2).mT))
+
+    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+        scaled = self.slopes[rows] * factors[:, None, None, None]
+        total += self.layer.gradient(self.inputs[rows], scaled)
+
+
+def of_linear(inputs: Tensor, slopes: Tensor) -> RecordGradients:
+    """From a layer's inputs and output gradients, both records × … × features."""
+    inputs, slopes = _by_position(inputs), _by_position(slopes)
+    if _worth_writing(inputs.shape[2] * slopes.shape[2], inputs, slopes):
+        return Written(slopes.mT @ inputs)
+    return _Products(inputs, slopes)
+
+
+def of_convolution(layer: Convolution, inputs: Tensor, slopes: Tensor) -> RecordGradients:
+    size, pixels = layer.weight.numel(), inputs.shape[2] * inputs.shape[3]
+    if layer.groups == 1 and pixels**2 <= size and not _worth_writing(size, inputs, slopes):
+        return _Patches(layer, inputs, slopes)
+    gradients = inputs.new_empty(len(inputs), *layer.weight.shape)
+    for record, (own_inputs, own_slopes) in enumerate(zip(inputs, slopes, strict=True)):
+        gradients[record] = layer.gradient(own_inputs[None], own_slopes[None])
+    return Written(gradients)
+
+
+def summed_by_feature(slopes: Tensor) -> Written:
+    return Written(_by_position(slopes).sum(1))
+
+
+def summed_by_channel(slopes: Tensor) -> Written:
+    return Written(slopes.sum(tuple(range(2, slopes.ndim))) if slopes.ndim > 2 else slopes)
+
+
+def _by_position(values: Tensor) -> Tensor:
+    return values.reshape(len(values), -1, values.shape[-1])
+
+
+def _worth_writing(size: int, inputs: Tensor, slopes: Tensor) -> bool:
+    """Writing gradients out takes the least arithmetic, so do it unless it takes much memory."""
+    return size * len(inputs) <= 2 * (inputs.numel() + slopes.numel())
+
+
+def _squared_norms(values: Tensor) -> Tensor:
+    norms: Tensor = torch.linalg.vector_norm(values.reshape(len(values), -1), dim=1)
+    return norms.square()
+
+
+def _gram(vectors: Tensor) -> Tensor:
+    return vectors @ vectors.mT
+
+
+def _from_grams(inputs: Tensor, slopes: Tensor) -> Tensor:
+    terms = inputs.mul_(slopes)
+    uncancelled = terms.diagonal(dim1=1, dim2=2).sqrt().sum(1).square()
+    return terms.sum((1, 2)).clamp_(min=0) + _ROUNDING * uncancelled
