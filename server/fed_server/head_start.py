@@ -8,6 +8,7 @@ from fed_common.arrays import Float32, Float64
 from fed_common.errors import FedwardError
 from fed_common.models.layout import Layout
 from fed_common.study import head_start
+from fed_common.study.combinations import MAX_HEAD_START_FEATURES
 from fed_common.study.exchange import Ask, Summed
 from fed_common.study.plan import noise_of
 from fed_common.study.quantities import QUANTITIES
@@ -25,10 +26,10 @@ def noise_in(study: Study, name: str, summed: Summed) -> float:
 
 
 def refuse_too_wide(layout: Layout) -> None:
-    if (width := head_start.feature_count(layout)) > head_start.MAX_FEATURES:
+    if (width := head_start.feature_count(layout)) > MAX_HEAD_START_FEATURES:
         raise FedwardError(
             f"The model has {width:,} features, and a head start takes at most "
-            f"{head_start.MAX_FEATURES:,}.",
+            f"{MAX_HEAD_START_FEATURES:,}.",
             "Set head_start: false, or choose a narrower model.",
         )
 
@@ -129,5 +130,6 @@ def _shares(cohort: Cohort) -> Float64:
 
 
 def _log_prior(study: Study, cohort: Cohort) -> Float64:
-    """What the classes' frequencies add to the logits."""
-    return np.log(_shares(cohort))
+    """What the classes' frequencies add to the logits: nothing, if training weighs them alike."""
+    shares = _shares(cohort)
+    return np.zeros_like(shares) if study.training.class_weights else np.log(shares)

@@ -87,7 +87,7 @@ def _fedavg(round_: _Round) -> Stepped:
 
 def _fedsgd(round_: _Round) -> Stepped:
     training = round_.study.training
-    default = training.learning_rate if training.optimizer == "sgd" else _SMALL_RATE
+    default = training.rate_in(round_.number) if training.optimizer == "sgd" else _SMALL_RATE
     gradient = round_.ask("gradient", **round_.inputs)
     return round_.step(gradient, -(round_.study.strategy.learning_rate or default), "fedsgd")
 

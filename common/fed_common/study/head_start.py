@@ -8,7 +8,6 @@ from fed_common.arrays import Float64
 from fed_common.models.layout import Layout
 from fed_common.study.schema import Study
 
-MAX_FEATURES = 10_000
 PENALTIES = tuple(10 ** (half / 2) for half in range(-8, 7))
 TEMPERATURES = tuple(2 ** (half / 2) for half in range(-12, 3))
 # Entries off the diagonal stand for two. Scaled by √2, a record's triangle has the norm of its
