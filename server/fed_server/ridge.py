@@ -37,9 +37,10 @@ class Ridge:
         spreads = np.sqrt(np.where(varies, variances, 1))
         if varies.any():
             spreads = np.maximum(spreads, _LEAST_SPREAD * np.median(spreads[varies]))
-        self._covariance /= spreads
-        self._covariance /= spreads[:, None]
-        self._targets /= spreads[:, None]
+        factors = varies / spreads  # A constant feature holds only rounding error.
+        self._covariance *= factors
+        self._covariance *= factors[:, None]
+        self._targets *= factors[:, None]
         return np.asarray(spreads)
 
     def solve(self, penalties: tuple[float, ...], *, noised: bool = False) -> Float64:
