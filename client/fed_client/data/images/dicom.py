@@ -22,6 +22,7 @@ from fed_common.arrays import Float32, Float64, UInt8
 from fed_common.study.data import Images
 
 _LEFT_BACK_TO_RIGHT_FRONT = np.array([-1, -1, 1])
+_UNEVEN = 1.5
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ class _Frame:
         if self.dataset.preamble is None or syntax.is_deflated or frame_count(self.dataset) == 1:
             source = pydicom.dcmread(self.path, force=True)
             source.file_meta.TransferSyntaxUID = syntax
-        return pixel_array(source, index=self.index, decoding_plugin=plugin_for(syntax))
+        try:
+            return pixel_array(source, index=self.index, decoding_plugin=plugin_for(syntax))
+        except Exception as error:  # Of a series, the user must learn which file to replace.
+            raise ValueError(f"in {self.path.name}: {error}") from error
 
     def measured(self) -> Float32:
         return measured(self.stored(), self.dataset, self.index)
@@ -65,6 +69,8 @@ def read_dicom(paths: Sequence[Path], spec: Images) -> Scan:
         views, notes = axial_views(_volume([frames[i] for i in order], planes[0], depths), spec)
         if len(order) < len(frames):
             notes += ("has several images at one position, of which the first stands for them",)
+        if np.diff(depths).max() > _UNEVEN * np.median(np.diff(depths)):
+            notes += ("has uneven gaps between its slices, so some may be missing",)
     else:
         chosen = [frames[i] for i in central(len(frames), spec.slices)]
         views = np.stack([square_view(Image.fromarray(frame), spec) for frame in _shown(chosen)])

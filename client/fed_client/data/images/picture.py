@@ -13,13 +13,13 @@ from fed_common.study.data import Images
 # Only these: some of Pillow's other plug-ins start outside programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000")
 # A JPEG decoder can shrink as it goes, at the price of a grey level here and there. That pays
-# only for large pictures, so smaller ones give exactly what any lossless copy of them gives.
+# only for large colour photographs, so all else gives exactly what a lossless copy gives.
 _LEAST_DRAFT = 4
-_SIDEWAYS = (5, 6, 7, 8)
 
 
 def read_picture(path: Path, spec: Images) -> Scan:
-    with Image.open(path, formats=_FORMATS) as image:
+    # Given a path, Pillow maps a plain TIFF into memory, and garbles it if it lies sideways.
+    with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
         traits = {
             "image size": f"{image.width} × {image.height}",
             "file format": str(image.format),
@@ -60,16 +60,23 @@ def _stack(image: Image.Image, pages: list[int], spec: Images) -> UInt8:
 def _view(image: Image.Image, spec: Images) -> UInt8:
     stored_size = None
     factor = halvings(*image.size, spec)
-    # Other formats may find their EXIF only on loading; a JPEG has it in its header.
-    if image.format in ("JPEG", "MPO") and factor >= _LEAST_DRAFT:
-        width, height = image.size
-        sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
-        stored_size = (height, width) if sideways else (width, height)
-        image.draft(None, (width // factor, height // factor))
+    # Shrinking leaves a part of a pixel at the far edges, which turning would move.
+    if (
+        image.format == "JPEG"
+        and image.mode == "RGB"
+        and factor >= _LEAST_DRAFT
+        and _upright(image)
+    ):
+        stored_size = image.size
+        image.draft(None, (image.width // factor, image.height // factor))
     ImageOps.exif_transpose(image, in_place=True)
     if _is_deep(image):
         return square_view(Image.fromarray(to_bytes(np.asarray(image))), spec)
     return square_view(_opaque(image), spec, stored_size)
+
+
+def _upright(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation) in (None, 1)
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -9,6 +9,7 @@ from fed_client.data.file_labels import label_files
 from fed_client.data.images.cache import Entry, cached_views
 from fed_client.data.images.scan import LEAVE_OUT
 from fed_client.data.images.sources import Source, find_sources, quiet_decoders
+from fed_client.data.label_table import find_label_tables
 from fed_client.data.labels import Labelled
 from fed_client.data.listing import list_files
 from fed_client.data.problems import NO_FIX, Problem, Survey
@@ -31,16 +32,26 @@ def read_images(
     progress: Callable[[float], None],
 ) -> Survey:
     listing = list_files(path, site)
+    tables = find_label_tables(spec, listing.root, site) if labelled or columns else []
 
     def label(files: list[tuple[str, Source]]) -> Labelled:
         names, patients = [name for name, _ in files], [source.patient for _, source in files]
         return label_files(
-            spec, listing.root, site, names, labelled=labelled, columns=columns, patients=patients
+            spec,
+            listing.root,
+            site,
+            names,
+            labelled=labelled,
+            columns=columns,
+            patients=patients,
+            tables=tables,
         )
 
     with quiet_decoders():
         sources, problems = find_sources(
-            listing.root, listing.names, lambda done: progress(done * _SHARE_OF_FINDING)
+            listing.root,
+            [name for name in listing.names if name not in tables],
+            lambda done: progress(done * _SHARE_OF_FINDING),
         )
         known = label([(source.files[0], source) for source in sources])
         wanted = [sources[index] for index in known.kept]
