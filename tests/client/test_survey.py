@@ -5,11 +5,11 @@ from importlib.metadata import EntryPoint, EntryPoints
 import numpy as np
 import pytest
 
-from fed_client.data import survey as survey_module
 from fed_client.data.images import cache
 from fed_client.data.images.reader import read_images
 from fed_client.data.problems import Problem, Survey, listing
 from fed_client.data.shortcuts import trait_shortcuts
+from fed_client.data.survey import survey
 from fed_common.errors import FedwardError
 from support.scans import (
     blocking,
@@ -84,11 +84,13 @@ def test_a_label_table_gives_labels_and_patients_and_copies_join_patients(tmp_pa
     assert found.problems == []
 
 
-def test_a_label_table_may_name_a_series_by_its_folder(tmp_path):
+@pytest.mark.parametrize("names", [["scan1"], ["IM0", "IM1", "IM2"]])
+def test_a_label_table_may_name_a_series_by_its_folder_or_its_files(tmp_path, names):
     save_series(tmp_path / "data/scan1", [head(seed) for seed in range(3)], ORIGINS)
-    (tmp_path / "data/labels.csv").write_text("file,label\nscan1,ill\n")
-    records = surveyed(tmp_path).require_clean()
-    assert (records.ids, records.labels.tolist()) == (["scan1"], [1])
+    (tmp_path / "data/labels.csv").write_text("file,label\n" + "".join(f"{n},ill\n" for n in names))
+    found = surveyed(tmp_path)
+    assert (found.records.ids, found.records.labels.tolist()) == (["scan1"], [1])
+    assert [problem.where for problem in found.problems] == ["class well"]
 
 
 def test_a_series_with_two_labels_is_not_given_one_of_them(tmp_path):
@@ -106,7 +108,7 @@ def test_an_empty_or_missing_folder_is_named(tmp_path):
 
 def test_one_file_is_a_record_named_as_the_file(tmp_path):
     save_heads(tmp_path, "a.png", "b.png")
-    found = survey_module.survey(spec(), tmp_path / "data/b.png", tmp_path / "c", labelled=False)
+    found = survey(spec(), tmp_path / "data/b.png", tmp_path / "c", labelled=False)
     assert (found.records.ids, found.records.labels.tolist()) == (["b.png"], [-1])
 
 
@@ -166,7 +168,7 @@ def plug_in(spec, path, site, **options):
 
 def test_a_site_may_name_a_reader_that_it_installed(tmp_path, monkeypatch):
     installed = EntryPoints([EntryPoint("ours", "any:thing", "fedward.readers")])
-    monkeypatch.setattr(survey_module, "entry_points", installed.select)
+    monkeypatch.setattr("fed_common.plugins.entry_points", installed.select)
     monkeypatch.setattr(EntryPoint, "load", lambda self: plug_in)
     save_heads(tmp_path, "ill/a.png")
     (tmp_path / "data/data.yaml").write_text("reader: ours")
@@ -176,5 +178,5 @@ def test_a_site_may_name_a_reader_that_it_installed(tmp_path, monkeypatch):
     with pytest.raises(FedwardError, match=r"the study needs uint8 of shape \(1, 64, 64\)"):
         surveyed(tmp_path)
     (tmp_path / "data/data.yaml").write_text("reader: theirs")
-    with pytest.raises(FedwardError, match="installed: ours"):
+    with pytest.raises(FedwardError, match="'theirs', which is not installed"):
         surveyed(tmp_path)

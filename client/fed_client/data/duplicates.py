@@ -121,7 +121,7 @@ def _candidates(signed: Float32, sides: Int64) -> list[tuple[int, int]]:
             alike[rows, place[rows, earlier]] = 0
             best[leaf, tree], scores[leaf, tree] = leaf[alike.argmax(axis=1)], alike.max(axis=1)
     closest = np.argsort(-scores, axis=1, kind="stable")[:, :_TRIES]
-    best, scores = (np.take_along_axis(table, closest, 1) for table in (best, scores))
+    best, scores = np.take_along_axis(best, closest, 1), np.take_along_axis(scores, closest, 1)
     records, tries = np.nonzero(scores >= _LEAST_RESEMBLANCE)
     order = np.argsort(-scores[records, tries], kind="stable")
     pairs = np.sort(np.stack([records, best[records, tries]], axis=1)[order], axis=1)

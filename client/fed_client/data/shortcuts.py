@@ -77,7 +77,7 @@ def _judged(labels: Int64) -> list[int]:
 
 def _shares(codes: Int64, chosen: NDArray[np.bool_]) -> Float32:
     counts = np.bincount(codes[chosen], minlength=codes.max() + 1)
-    return (counts / counts.sum()).astype(np.float32)
+    return np.asarray(counts / counts.sum(), np.float32)
 
 
 def _most_telling(codes: Int64, labels: Int64) -> tuple[float, int]:

@@ -69,7 +69,7 @@ def _by_keyed_hash(units: list[str], shares: Sequence[float], key: bytes) -> Int
         for unit in units
     )
     draws = np.frombuffer(digests, ">u4") / 2**32
-    return np.searchsorted(np.cumsum(shares)[:-1], draws, side="right")
+    return np.asarray(np.searchsorted(np.cumsum(shares)[:-1], draws, side="right"))
 
 
 def _stratified(records: Records, shares: Sequence[float], seed: int) -> Int64:

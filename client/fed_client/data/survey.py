@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
-from importlib.metadata import entry_points
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fed_client.data.shortcuts import feature_shortcuts
 from fed_client.data.site_file import SiteFile, read_site_file
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
+from fed_common.plugins import load_plugin
 from fed_common.study.data import Data, Events, Images, Table
 
 Reader = Callable[..., Survey]
@@ -72,19 +73,15 @@ def survey(
 
 
 def _reader(spec: Data, site: SiteFile) -> Reader:
-    reader: Reader
     if site.reader is None:
         module, name = _READERS[spec.kind]
-        reader = getattr(import_module(module), name)
-        return reader
-    installed = entry_points(group=_PLUG_INS)
-    if site.reader not in installed.names:
+        return cast(Reader, getattr(import_module(module), name))
+    reader: Reader | None = load_plugin(_PLUG_INS, site.reader.lower())
+    if reader is None:
         raise FedwardError(
-            f"data.yaml names the reader '{site.reader}', which is not installed "
-            f"(installed: {', '.join(sorted(installed.names)) or 'none'}).",
+            f"data.yaml names the reader '{site.reader}', which is not installed.",
             f"Install the package that offers it under `{_PLUG_INS}`, or remove `reader:`.",
         )
-    reader = installed[site.reader].load()
     return reader
 
 

@@ -10,7 +10,7 @@ import pydicom
 from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset
-from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import pixel_array
 
 from fed_client.data.images.dicom_codecs import plugin_for
 from fed_client.data.images.dicom_display import colours, grey_levels, is_grey, measured, settings

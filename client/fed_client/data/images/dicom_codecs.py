@@ -9,8 +9,7 @@ from typing import Any
 import imagecodecs
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.pixels import get_decoder
-from pydicom.pixels.decoders.base import DecodeRunner
+from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
 _NAME = "imagecodecs"
 _SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
@@ -39,7 +38,7 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
 def _decode(encoded: bytes, runner: DecodeRunner) -> NDArray[Any]:
     # A damaged stream may claim any size. It gets only the room that the checked header allows.
     sample_bytes = max(2, runner.bits_allocated // 8)
-    room = bytearray(runner.rows * runner.columns * runner.samples_per_pixel * sample_bytes)
+    room: Any = bytearray(runner.rows * runner.columns * runner.samples_per_pixel * sample_bytes)
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         return imagecodecs.jpegls_decode(encoded, out=room)
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:

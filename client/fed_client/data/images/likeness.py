@@ -107,10 +107,10 @@ def _waves(side: int) -> Float32:
     """Cosines of unit mean square. Those too fine for `side` pixels are zero."""
     frequency = np.arange(_FREQUENCIES)[:, None]
     waves = np.cos(np.pi * frequency * (np.arange(side) + 0.5) / side)
-    return (waves * np.where(frequency, np.sqrt(2), 1) * (frequency < side)).astype(np.float32)
+    return np.asarray(waves * np.where(frequency, np.sqrt(2), 1) * (frequency < side), np.float32)
 
 
 @cache
 def _window(width: int) -> Float32:
     near = np.abs(np.subtract.outer(np.arange(_GRID), np.arange(_GRID))) <= width // 2
-    return (near / near.sum(axis=1, keepdims=True)).astype(np.float32)
+    return np.asarray(near / near.sum(axis=1, keepdims=True), np.float32)

@@ -64,7 +64,10 @@ def read_images(
         )
     if labelled and any(len(source.files) > 1 for source in sources):
         files = [(name, source) for source in sources for name in source.files]
-        problems += _mixed_series(files, label(files))
+        each_file = label(files)
+        problems += [*each_file.problems, *_mixed_series(files, each_file)]
+    else:
+        problems += known.problems
     problems += [outcome for outcome in outcomes if isinstance(outcome, Problem)]
 
     read = np.flatnonzero([isinstance(outcome, Entry) for outcome in outcomes])
@@ -83,7 +86,7 @@ def read_images(
     problems += _notes(records.ids, entries)
     if labelled:
         problems += trait_shortcuts([e.traits for e in entries], records.labels, spec.classes)
-    return Survey(records, [*listing.problems, *known.problems, *problems], known.ignored)
+    return Survey(records, [*listing.problems, *problems], known.ignored)
 
 
 def _mixed_series(files: list[tuple[str, Source]], known: Labelled) -> Iterator[Problem]:

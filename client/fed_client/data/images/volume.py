@@ -62,7 +62,8 @@ def _slice_places(positions: Float64, spec: Images) -> Float64:
     count = min(spec.slices, len(positions))
     reach = min(spec.slice_spacing * (count - 1), positions[-1] - positions[0]) / 2
     wanted = (positions[0] + positions[-1]) / 2 + np.linspace(-reach, reach, count)
-    return np.interp(wanted, positions, np.arange(len(positions))).round(3)
+    places: Float64 = np.interp(wanted, positions, np.arange(len(positions)))
+    return places.round(3)  # So that a place on a slice is not a blend with its neighbour.
 
 
 def _plane_at(slab: Float32, place: float) -> Float32:
