@@ -48,6 +48,7 @@ def test_the_usual_transfer_syntaxes_give_the_same_input(tmp_path):
         uid.JPEGLosslessSV1: imagecodecs.jpeg8_encode(DEEP, lossless=True, bitspersample=16),
         uid.JPEGLSLossless: imagecodecs.jpegls_encode(DEEP),
         uid.JPEG2000Lossless: imagecodecs.jpeg2k_encode(DEEP, codecformat="j2k", reversible=True),
+        uid.HTJ2KLossless: imagecodecs.htj2k_encode(DEEP, reversible=True),
     }
     for syntax, stream in streams.items():
         save_compressed_dicom(data / syntax, DEEP, syntax, stream)
@@ -59,7 +60,7 @@ def test_the_usual_transfer_syntaxes_give_the_same_input(tmp_path):
     bare.file_meta = FileMetaDataset()
     bare.save_as(data / "no-preamble", implicit_vr=True)
     inputs = inputs_of(tmp_path)
-    assert len(inputs) == 7
+    assert len(inputs) == 8
     assert all(np.array_equal(views[0, 0], head(0, 64)) for views in inputs.values())
 
 
