@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fed_common import metrics
 from fed_common.arrays import Float64
 
 
@@ -42,3 +43,16 @@ def plausible_counts(
         totals = np.stack([sides - upper, upper], axis=-1)
     parts = map(nearest_counts, halves.reshape(totals.size, -1), totals.ravel())
     return confusion, np.reshape(list(parts), histograms.shape)
+
+
+def unbiased_auroc(noised: Float64, plausible: Float64) -> Float64:
+    """AUROC from a histogram as it was noised, with only each half's total from the plausible one.
+
+    Noise that may not go below zero leaves stray records at both ends, which lowers the area.
+    Left as it is, it cancels out. Both arrays are ... × (negatives, positives) × bins.
+    """
+    halves = noised.reshape(*noised.shape[:-1], 2, -1)
+    totals = plausible.reshape(halves.shape).sum(axis=-1)
+    halves = halves + (totals - halves.sum(axis=-1))[..., None] / halves.shape[-1]
+    within = np.nan_to_num(metrics.auroc(halves[..., 0, :, :], halves[..., 1, :, :]))
+    return metrics.auroc(totals[..., 0, :], totals[..., 1, :], ties=within)

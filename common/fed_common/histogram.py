@@ -7,6 +7,7 @@ import numpy as np
 
 from fed_common import metrics
 from fed_common.arrays import Float64
+from fed_common.denoise import unbiased_auroc
 
 # Sums are rounded to 2^-20, so places in a bin that are closer than this are one place.
 _LEAST_SPREAD = 1e-3
@@ -56,6 +57,8 @@ class Histogram:
     """Their standard deviation."""
     noise: float = 0.0
     """The standard deviation of the noise in each count."""
+    noised: Float64 | None = None
+    """The counts as they were released, some of them negative."""
 
     @classmethod
     def exact(cls, axis: Axis, tally: Float64) -> "Histogram":
@@ -64,12 +67,14 @@ class Histogram:
         return cls(axis, tally[0], np.arange(axis.bins) + mean, spreads)
 
     @classmethod
-    def coarse(cls, axis: Axis, counts: Float64, noise: float) -> "Histogram":
+    def coarse(cls, axis: Axis, counts: Float64, noised: Float64, noise: float) -> "Histogram":
         """From counts alone, as if records lay evenly within each bin."""
         places = np.tile(np.arange(axis.bins) + 0.5, (2, 1))
-        return cls(axis, counts, places, np.full_like(places, 12**-0.5), noise)
+        return cls(axis, counts, places, np.full_like(places, 12**-0.5), noise, noised)
 
     def auroc(self) -> float:
+        if self.noised is not None:
+            return float(unbiased_auroc(self.noised, self.counts))
         mixed = self.counts.min(axis=0) > 0
         lead = self.places[1, mixed] - self.places[0, mixed]
         spread = np.hypot(np.hypot(*self.spreads[:, mixed]), _LEAST_SPREAD)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fed_common import metrics
 from fed_common.arrays import Float64
-from fed_common.denoise import plausible_counts
+from fed_common.denoise import plausible_counts, unbiased_auroc
 from fed_common.histogram import Histogram
 from fed_common.scores import Scores
 
@@ -30,42 +30,51 @@ Estimates = dict[str, Estimate]
 """By metric. One that the counts do not define is absent."""
 
 
-def estimate(scores: Scores) -> tuple[Estimates, list[Estimates]]:
+@dataclass(frozen=True)
+class _Replicas:
+    """The counts, in independent records, once for each draw of the noise."""
+
+    tables: Float64
+    histograms: Float64
+    aurocs: Float64
+
+
+def estimate(scores: Scores, *, by_class: bool = True) -> tuple[Estimates, list[Estimates]]:
     """The overall metrics, and each class's against the rest."""
     classes, random = len(scores.confusion), np.random.default_rng(0)
-    draws = _NOISE_DRAWS * int(np.clip(400 // classes**2, 2, 10))
-    tables, counts = _resampled_counts(scores, draws, random)
+    draws = _NOISE_DRAWS * int(np.clip(80 // classes**2, 3, 10))
+    replicas = _replicas(scores, random)
+    tables = np.resize(replicas.tables, (draws, classes, classes))
     present = scores.confusion.sum(axis=1, keepdims=True) > 0
     prior = present * np.where(np.eye(classes), 0.5, 0.5 / (classes - 1))
+    drawn_tables = random.gamma(tables + prior * 2 / classes)
+    values, drawn = metrics.overall(scores.confusion), metrics.overall(drawn_tables)
 
-    values = metrics.overall(scores.confusion)
-    drawn = metrics.overall(random.gamma(tables + prior * 2 / classes))
-    class_values = metrics.per_class(scores.confusion)
-    class_drawn = metrics.per_class(random.gamma(tables + prior))
-
-    if scores.histograms:
-        areas = scores.areas()
-        each_drawn = _draw_areas(scores, counts, 0.5, random)
-        # A record that is ranked wrongly lowers two classes' curves, so it is half the evidence.
-        mean_drawn = each_drawn
-        if classes > 2:
-            mean_drawn = _draw_areas(scores, counts / 2, 0.25 / classes, random)
-        for name, each in areas.items():
-            values[name], drawn[name] = map(metrics.mean_defined, (each, mean_drawn[name]))
-            if classes > 2:
-                class_values[name], class_drawn[name] = each, each_drawn[name]
+    areas = scores.areas() if scores.histograms else {}
+    if areas:
+        # With more classes, a record that is ranked wrongly lowers two curves at once.
+        evidence, made_up = (1.0, 0.5) if classes == 2 else (0.6, 0.3 / classes)
+        for name, each in _draw_areas(scores, replicas, draws, evidence, made_up, random).items():
+            values[name], drawn[name] = map(metrics.mean_defined, (areas[name], each))
         # The two rise and fall together; pairing their draws by rank errs on the wide side.
         values["composite"] = metrics.composite(values["auroc"], values["mcc"])
         drawn["composite"] = metrics.composite(np.sort(drawn["auroc"]), np.sort(drawn["mcc"]))
+    overall = _estimates(values, drawn)
+    if not by_class:
+        return overall, []
 
-    by_class = [
+    values = metrics.per_class(scores.confusion)
+    drawn = metrics.per_class(drawn_tables if classes == 2 else random.gamma(tables + prior))
+    if areas and classes > 2:
+        values |= areas
+        drawn |= _draw_areas(scores, replicas, draws, 1.0, 0.5, random)
+    return overall, [
         _estimates(
-            {name: each[label] for name, each in class_values.items()},
-            {name: each[:, label] for name, each in class_drawn.items()},
+            {name: each[label] for name, each in values.items()},
+            {name: each[:, label] for name, each in drawn.items()},
         )
         for label in range(classes)
     ]
-    return _estimates(values, drawn), by_class
 
 
 def wilson(share: float, records: float) -> tuple[float, float]:
@@ -87,26 +96,21 @@ def _estimates(values: metrics.Figures, drawn: metrics.Figures) -> Estimates:
     return estimates
 
 
-def _resampled_counts(
-    scores: Scores, draws: int, random: np.random.Generator
-) -> tuple[Float64, Float64]:
-    """For each draw, the confusion matrix and histograms, in independent records."""
-    if scores.noise:
-        counts = np.array([each.counts for each in scores.histograms])
-        noise = max((each.noise for each in scores.histograms), default=0)
-        pairs = [
-            plausible_counts(
-                random.normal(scores.confusion, scores.noise), random.normal(counts, noise), noise
-            )
-            for _ in range(_NOISE_DRAWS)
-        ]
-    else:
-        pairs = [(scores.confusion, np.array([_by_rank(each) for each in scores.histograms]))]
-    tables, histograms = (
-        np.repeat(np.array(part) / scores.design_effect, draws // len(pairs), axis=0)
-        for part in zip(*pairs, strict=True)
-    )
-    return tables, histograms
+def _replicas(scores: Scores, random: np.random.Generator) -> _Replicas:
+    aurocs = scores.areas()["auroc"][None]
+    if not scores.noise:
+        histograms = np.array([[_by_rank(each) for each in scores.histograms]])
+        effect = scores.design_effect
+        return _Replicas(scores.confusion[None] / effect, histograms / effect, aurocs)
+    counts = np.array([each.counts for each in scores.histograms])
+    noise = max((each.noise for each in scores.histograms), default=0)
+    noised = random.normal(counts, noise, (_NOISE_DRAWS, *counts.shape))
+    pairs = [
+        plausible_counts(random.normal(scores.confusion, scores.noise), each, noise)
+        for each in noised
+    ]
+    tables, histograms = map(np.array, zip(*pairs, strict=True))
+    return _Replicas(tables, histograms, unbiased_auroc(noised, histograms) if noise else aurocs)
 
 
 def _by_rank(histogram: Histogram) -> Float64:
@@ -118,18 +122,31 @@ def _by_rank(histogram: Histogram) -> Float64:
 
 
 def _draw_areas(
-    scores: Scores, counts: Float64, made_up: float, random: np.random.Generator
+    scores: Scores,
+    replicas: _Replicas,
+    draws: int,
+    evidence: float,
+    made_up: float,
+    random: np.random.Generator,
 ) -> metrics.Figures:
-    """Draws × histograms, for each area. Each class's made-up records rank as the other's."""
-    others = counts[:, :, ::-1]
-    prior = np.nan_to_num(metrics.ratio(others, others.sum(axis=-1, keepdims=True))) * made_up
-    drawn = np.moveaxis(random.gamma(counts + prior), 2, 0)
-    centres = np.moveaxis(counts[:: len(counts) // _NOISE_DRAWS], 2, 0)
-    areas, figures = scores.areas(), {}
-    # Noise puts stray records in empty bins, which lowers an area. Drawing it again lowers it
-    # again, by less than the first time, so the correction is a multiple of what is seen here.
-    factor = random.uniform(1, 3, (len(counts), 1)) if scores.noise else 1
-    for name, area in (("auroc", metrics.auroc), ("average_precision", metrics.average_precision)):
-        moved = areas[name] - metrics.mean_defined(area(centres[0], centres[1]).T)
-        figures[name] = np.clip(area(drawn[0], drawn[1]) + moved * factor, 0, 1)
-    return figures
+    """Draws × histograms, for each area. Each class's made-up records rank as the other's do."""
+    counts = np.moveaxis(replicas.histograms, 2, 0) * evidence
+    prior = np.nan_to_num(metrics.ratio(counts, counts.sum(axis=-1, keepdims=True)))[::-1] * made_up
+    which = np.arange(draws) % len(replicas.histograms)
+    negatives, positives = random.gamma((counts + prior)[:, which])
+    areas = scores.areas()
+
+    by_noise = (replicas.aurocs - metrics.mean_defined(replicas.aurocs.T))[which]
+    by_noise *= random.choice([-1, 1], by_noise.shape)  # Near 1, the replicas can only fall.
+    # Few bins hide the order within each, which is mostly the right one.
+    ties = random.uniform(0.5, 0.8, (draws, 1, 1)) if scores.noise else 0.5
+    by_chance = (
+        metrics.auroc(negatives, positives, ties) - metrics.auroc(counts[0], counts[1])[which]
+    )
+    auroc = areas["auroc"] + by_noise + by_chance
+
+    lost = areas["average_precision"] - metrics.mean_defined(metrics.average_precision(*counts).T)
+    if scores.noise:  # Stray records lowered it, by a multiple of what drawing them again does.
+        lost = lost * random.uniform(1, 5, (draws, 1)) + by_noise
+    precision = metrics.average_precision(negatives, positives) + lost
+    return {"auroc": np.clip(auroc, 0, 1), "average_precision": np.clip(precision, 0, 1)}

@@ -18,7 +18,8 @@ from fed_common.outcome import Metrics
 from fed_common.study.schema import Study
 
 UNKNOWN_LEVEL = "not recorded"
-_PRIVATE_AXIS = Axis(bins=16, knee=1.0, limit=8.0)
+# More bins would each bring their noise, and fewer would blur the ranks.
+_PRIVATE_AXIS = Axis(bins=14, knee=2.0, limit=4.5)
 
 
 @dataclass(frozen=True)
@@ -207,10 +208,12 @@ class ScoreSheet:
     def _read_noised(self, blocks: dict[str, Float64], noise: float) -> tuple[Scores, list[Scores]]:
         tables = {name: blocks[name] / weight for name, weight in self._weights.items()}
         noises = {name: noise / weight for name, weight in self._weights.items()}
-        confusion, counts = plausible_counts(
-            tables["confusion"], tables["histograms"][:, 0], noises["histograms"]
-        )
-        histograms = [Histogram.coarse(self._axis, each, noises["histograms"]) for each in counts]
+        noised, bin_noise = tables["histograms"][:, 0], noises["histograms"]
+        confusion, counts = plausible_counts(tables["confusion"], noised, bin_noise)
+        histograms = [
+            Histogram.coarse(self._axis, *pair, bin_noise)
+            for pair in zip(counts, noised, strict=True)
+        ]
         levels = [
             Scores(nearest_counts(table, table.sum()), noise=noises["level_confusion"])
             for table in tables["level_confusion"]

@@ -46,6 +46,8 @@ def coverage(random, trials, records, shares=(0.5, 0.5), skill=1.5, noise=0.0, c
         logits, labels = draw_logits(random, records, shares, skill)
         logits, labels = skill * logits[patients], labels[patients]
         keys = {"noise": noise, "random": random, "sites": 1, "patients": patients.astype(str)}
-        for name, each in estimate(summed_scores(study, logits, labels, **keys))[0].items():
+        for name, each in estimate(summed_scores(study, logits, labels, **keys), by_class=False)[
+            0
+        ].items():
             held[name] += each.low <= truth[name] <= each.high
     return {name: count / trials for name, count in held.items()}

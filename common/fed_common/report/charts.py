@@ -64,7 +64,7 @@ def line_chart(
     if marked_point:
         x, y = plot.at(*marked_point)
         plot.add("circle", cx=x, cy=y, r=5, fill="#d55e00", stroke="#fff", stroke_width=1.5)
-    height = plot.legend(_LEFT, _BOTTOM + 40, entries if len(series) > 1 else [])
+    height = plot.legend(10, _BOTTOM + 40, entries if len(series) > 1 else [])
     bounds = ["low", "high"] if any(each.bounds for each in series) else []
     numbers = Numbers(["series", x_label, y_label, *bounds], rows)
     return Figure(name, title, plot.finish(title, height), numbers, caption)

@@ -74,7 +74,7 @@ def _rows(groups: Mapping[str, Scores], shown: list[str], least: int) -> dict[st
         if name in silent:
             rows[name] = None, withheld
             continue
-        estimates = estimate(each)[0]
+        estimates = estimate(each, by_class=False)[0]
         kept = withheld | {"accuracy": estimates["accuracy"]} if name in partial else estimates
         rows[name] = round(each.records), kept
     return rows

@@ -47,7 +47,9 @@ def what_was_done(outcome: Outcome, findings: Findings) -> str:
         return f"{who} counted {amount}, for a study {task}. No model was trained."
     steps = ["a head start"] * study.head_start
     if rounds := rounds_run(outcome):
-        steps.append(f"{wording.counted(rounds, 'round')} of {study.strategy.name}")
+        steps.append(
+            f"{wording.counted(rounds, 'round')} of {wording.strategy(study.strategy.name)}"
+        )
     return (
         f"{who} trained one model ({study.model.name}) {task}. "
         f"It learned from {amount}, in {wording.listed(steps) or 'no rounds'}."
@@ -134,7 +136,7 @@ def noise_notice(study: Study, findings: Findings) -> list[tuple[str, str]]:
     text = "Every count and metric carries noise that protects patients."
     if findings.test:
         text += (
-            " The intervals allow for it. It tends to lower AUROC, and the metrics need not "
+            " The intervals allow for it. The metrics need not "
             "agree exactly with the model's own predictions."
         )
     return [("Figures are noised.", text)]

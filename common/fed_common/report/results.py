@@ -10,7 +10,7 @@ from fed_common.intervals import Estimate, Estimates
 from fed_common.report import wording
 from fed_common.report.blocks import Block, Cell, Numbers, Table, Tiles
 from fed_common.report.grids import confusion_chart
-from fed_common.report.score_charts import calibration_chart, ranking_charts
+from fed_common.report.score_charts import calibration_chart, ranking_charts, threshold_chart
 from fed_common.scores import Scores
 from fed_common.study.schema import Study
 
@@ -41,6 +41,8 @@ def result_blocks(
     if curves:
         blocks += ranking_charts(curves, overall, two=len(classes) == 2)
         blocks += calibration_chart(study, scores, decision)
+        if decision.threshold is not None:
+            blocks.append(threshold_chart(scores.histograms[0], decision.threshold))
     rows = {
         (name,): (int(records), each)
         for name, records, each in zip(classes, counts.sum(axis=1), by_class, strict=True)

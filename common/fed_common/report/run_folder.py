@@ -27,13 +27,12 @@ def write_run(
     folder: Path,
     gallery: Sequence[Case] = (),
     *,
-    synthetic: bool = False,
     notes: Sequence[str] = (),
 ) -> None:
     """`notes` are sentences on where the data came from. summary.json is written last."""
     findings = read_findings(outcome.study, outcome.statistics, outcome.test, model)
-    page = study_page(outcome, findings, gallery, synthetic, notes)
-    summary = _summary(outcome, findings) | {"synthetic": synthetic, "notes": list(notes)}
+    page = study_page(outcome, findings, gallery, notes)
+    summary = _summary(outcome, findings) | {"notes": list(notes)}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _remove_earlier_figures(folder)
@@ -75,6 +74,7 @@ def _summary(outcome: Outcome, findings: Findings) -> dict[str, object]:
         "format": SUMMARY_FORMAT,
         "study": study.name,
         "goal": study.goal,
+        "synthetic": outcome.synthetic,
         "classes": study.data.classes,
         "best_round": outcome.best_round,
         "rounds": plain_words.rounds_run(outcome),

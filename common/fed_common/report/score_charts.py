@@ -93,3 +93,25 @@ def calibration_chart(study: Study, scores: Scores, decision: Decision) -> list[
             guide=((0, 0), (1, 1)),
         )
     ]
+
+
+def threshold_chart(histogram: Histogram, threshold: float) -> Figure:
+    """What another threshold would have traded, on these records."""
+    thresholds = np.linspace(0.01, 0.99, 99)
+    above = histogram.above(np.array([logit(each) for each in thresholds]) - logit(threshold))
+    flagged, found = above / histogram.counts.sum(axis=1, keepdims=True)
+    series = [
+        Series(name, thresholds.round(2).tolist(), shares.tolist())
+        for name, shares in (("Sensitivity", found), ("Specificity", 1 - flagged))
+    ]
+    return line_chart(
+        "threshold",
+        "The trade-off at each threshold",
+        series,
+        "Threshold",
+        "Share of records",
+        caption="A lower threshold misses less and raises more false alarms. One that is picked "
+        "from this chart needs a new test.",
+        unit_square=True,
+        marked_x=(threshold, "in use"),
+    )

@@ -25,11 +25,7 @@ _KINDS = {"train": "Study report", "statistics": "Cohort report", "evaluate": "E
 
 
 def study_page(
-    outcome: Outcome,
-    findings: Findings,
-    gallery: Sequence[Case],
-    synthetic: bool,
-    notes: Sequence[str],
+    outcome: Outcome, findings: Findings, gallery: Sequence[Case], notes: Sequence[str]
 ) -> Page:
     study, test, cohort = outcome.study, findings.test, findings.cohort
     least = study.evidence.min_group
@@ -49,7 +45,7 @@ def study_page(
         Section("The cohort", cohort_blocks(study, cohort, least) if cohort else []),
         Section("Provenance", [*notes, *_provenance(outcome, findings)]),
     ]
-    notices = [SYNTHETIC] * synthetic + plain_words.noise_notice(study, findings)
+    notices = [SYNTHETIC] * outcome.synthetic + plain_words.noise_notice(study, findings)
     return Page(_KINDS[study.goal], study.name, study.description, sections, notices)
 
 
@@ -77,7 +73,7 @@ def _opening(outcome: Outcome, findings: Findings) -> list[Block]:
     if test:
         blocks.append(
             "These results hold for patients like the ones tested. They are research findings, "
-            "and no approval for clinical use."
+            "not an approval for clinical use."
         )
     return blocks
 

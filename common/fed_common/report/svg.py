@@ -57,7 +57,7 @@ class Drawing:
         x, y = left, top + 8
         for name, colour, dashes in entries:
             name = shortened(name, 40)
-            width = 32 + LETTER * len(name)
+            width = 30 + 0.9 * LETTER * len(name)
             if x > left and x + width > self.width + 12:
                 x, y = left, y + 17
             self.line(x, y, x + 15, y, stroke=colour, stroke_width=3, stroke_dasharray=dashes)

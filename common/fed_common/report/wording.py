@@ -23,6 +23,12 @@ METRICS = {
     "composite": ("Composite score", "AUROC/2 + (MCC + 1)/4."),
 }
 _PERCENTAGES = {"accuracy", "balanced_accuracy", "recall", "specificity", "precision"}
+_STRATEGIES = ("FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedSGD", "SCAFFOLD")
+
+
+def strategy(name: str) -> str:
+    spellings = {each.lower(): each for each in _STRATEGIES} | {"adaptive": "adaptive aggregation"}
+    return spellings.get(name, name)
 
 
 def label(metric: str) -> str:
