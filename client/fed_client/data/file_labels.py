@@ -82,7 +82,7 @@ def find_labels(
             rows, sure = RowFinder(table, PATIENT, book).by_file(names, problems)
         else:
             return replace(found, usable=~usable)
-        found = joined(spec, site, found, table, rows, sure, labelled, problems)
+        found = _joined(spec, site, found, table, rows, sure, labelled, problems)
     if not labelled:
         return found
     if found.labels is not None:
@@ -103,7 +103,38 @@ def find_labels(
     return _without_contradictions(found, book, in_folders, problems)
 
 
-def joined(
+def joined_by_id(
+    spec: Data,
+    root: Path,
+    site: SiteFile,
+    found: Found,
+    tables: Sequence[str],
+    columns: Sequence[str],
+    problems: list[Problem],
+    source: str,
+) -> Found:
+    """For records that are rows of the file `source`: what the label table says of them."""
+    table = read_label_table(spec, root, tables, site, columns)
+    problems += table.problems
+    if ID in table.columns or PATIENT in table.columns:
+        key = ID if ID in table.columns else PATIENT
+        names = found.patients.tolist() if key == PATIENT else found.ids
+        finder = RowFinder(table, key, LabelBook(spec, site))
+        rows, sure = finder.by_id(names if any(names) else found.ids, problems)
+        found = _joined(spec, site, found, table, rows, sure, True, problems)
+    if found.labels is not None:
+        return found
+    if not table.problems:
+        (column,) = label_columns(spec, site, ())[LABEL]
+        fix = (
+            "Name yours in data.yaml: `label: {column: NAME}`. If it is in another table, add "
+            "`table: FILE` there, and name the column that both have with `id`."
+        )
+        problems.append(Problem(source, f"no column '{column}' of labels", fix))
+    return found
+
+
+def _joined(
     spec: Data,
     site: SiteFile,
     found: Found,
@@ -118,7 +149,7 @@ def joined(
     owners = np.flatnonzero(has_row)
 
     def cells(key: str) -> Cells:
-        padded = Cells.joined([table.columns.get(key, Cells.blank(len(table))), Cells.blank(1)])
+        padded = Cells.joined([table.column(key), Cells.blank(1)])
         return padded.take(rows)
 
     # Files that share a row, such as two runs of one scan, are one patient's.

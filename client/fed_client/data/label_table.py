@@ -1,12 +1,12 @@
 """Finding a site's label table, and each record's row in it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Cells, Mask
+from fed_client.data.cells import Mask
 from fed_client.data.labels import ID, LABEL, PATIENT, LabelBook, label_columns
 from fed_client.data.listing import path_key
 from fed_client.data.problems import Problem
@@ -29,10 +29,14 @@ _SHOWN = 10
 def id_columns(spec: Data, site: SiteFile) -> Sequence[str]:
     if site.id or spec.id:
         return [site.id or site.name_of(spec.id or "")]
-    return _ID_COLUMNS if spec.kind in ("table", "events") else _FILE_COLUMNS + _ID_COLUMNS
+    names = _ID_COLUMNS if spec.kind in ("table", "events") else _FILE_COLUMNS + _ID_COLUMNS
+    patient = site.patient or spec.patient
+    return [name for name in names if name != column_key((patient and patient.column) or "")]
 
 
-def find_label_tables(spec: Data, root: Path, site: SiteFile) -> list[str]:
+def find_label_tables(
+    spec: Data, root: Path, site: SiteFile, other_than: Collection[str] = ()
+) -> list[str]:
     """The table that data.yaml names, or those at the top of `root` that have the label column.
 
     A study never names a file, so that a server cannot choose what a site opens.
@@ -45,6 +49,7 @@ def find_label_tables(spec: Data, root: Path, site: SiteFile) -> list[str]:
         path.name
         for path in sorted(root.iterdir())
         if path.suffix.lower() in TABLE_SUFFIXES
+        and path.name not in other_than
         and not path.name.startswith((".", "~$"))
         and path_key(path.name) not in excluded
         and path.is_file()
@@ -94,7 +99,7 @@ class RowFinder:
             self._numbers.setdefault(code_key(key), []).extend(rows)
             if re.match("[a-z]:/|/", self._keys[rows[0]].lower().replace("\\", "/")):
                 self._bare_names.setdefault(key.rpartition("/")[2], []).extend(rows)
-        labels = table.columns.get(LABEL, Cells.blank(len(table)))
+        labels = table.column(LABEL)
         self._meanings = labels.map(book.meaning, np.int64)
 
     def by_id(self, ids: Sequence[str], problems: list[Problem]) -> tuple[Int64, Mask]:
@@ -167,13 +172,6 @@ class RowFinder:
             cause = f"{(~used).sum():,} of {len(used):,} rows have no record in the data"
             problems.append(Problem(where, cause, "If they should, add their files.", False))
         return np.array([rows[0] if rows else NO_ROW for rows in matches], np.int64), sure
-
-
-def stem(name: str) -> str:
-    """A file's name without its folders and extension."""
-    name = name.rpartition("/")[2]
-    extension = _EXTENSION.search(name.lower())
-    return name[: -len(extension[0])] if extension else name
 
 
 def listed(names: Sequence[str], places: Int64) -> str:

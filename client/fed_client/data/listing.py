@@ -56,6 +56,18 @@ def list_files(path: Path, site: SiteFile) -> Listing:
     return Listing(root, sorted(names), problems)
 
 
+def with_suffix(
+    names: list[str], suffixes: tuple[str, ...], problems: list[Problem] | None = None
+) -> list[str]:
+    """The files of these types. `problems` gains a warning about the others."""
+    others = [name for name in names if not name.lower().endswith(suffixes)]
+    if others and problems is not None:
+        cause = f"{len(others):,} file(s) of another type are not read"
+        fix = "If they are data, list them under `files` in data.yaml."
+        problems.append(Problem(", ".join(others[:10]), cause, fix, blocking=False))
+    return [name for name in names if name.lower().endswith(suffixes)]
+
+
 class _Paths:
     """Files, or folders with all that is in them, by path or bare name, with * for any text."""
 

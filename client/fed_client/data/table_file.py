@@ -33,8 +33,10 @@ class TableFile:
     row_numbers: Int64
     columns: dict[str, Cells]
     """Those of the wanted columns that some file has."""
+    read: list[int] = field(default_factory=list)
+    """Which of `files` could be read."""
     header: list[str] = field(default_factory=list)
-    """All column names of the first file."""
+    """All column names of the first of those."""
     decimal: str | None = None
     """The decimal mark, if data.yaml gives it."""
     comma_separated: bool = False
@@ -42,6 +44,10 @@ class TableFile:
 
     def __len__(self) -> int:
         return len(self.row_numbers)
+
+    def column(self, key: str) -> Cells:
+        """Empty cells, if no file has the column."""
+        return self.columns[key] if key in self.columns else Cells.blank(len(self))
 
     def where(self, rows: Int64) -> str:
         """The first few of `rows`, as people find them."""
@@ -81,11 +87,16 @@ def read_table_file(
     dialect: Dialect,
     *,
     required: Collection[str] = (),
+    expected: Collection[str] = (),
     exclude: Collection[str] = (),
     progress: Callable[[float], None] = lambda share: None,
 ) -> TableFile:
-    """The files `names` below `root`, end to end. One without a `required` column gives no rows."""
-    gathered = _Gathered(wanted, required, exclude, progress)
+    """The files `names` below `root`, end to end.
+
+    A file that lacks a `required` column gives no rows. One that lacks an `expected` column has a
+    problem too, but its other columns are still read, so that their problems show as well.
+    """
+    gathered = _Gathered(wanted, required, expected, exclude, progress)
     for place, name in enumerate(names):
         gathered.share = place / len(names)
         try:
@@ -104,6 +115,7 @@ def read_table_file(
         file_of_row=np.array(gathered.file_of_row, np.int64),
         row_numbers=np.array(gathered.row_numbers, np.int64),
         columns={key: Cells.joined(gathered.parts[key]) for key in wanted if key in gathered.found},
+        read=gathered.read,
         header=gathered.header,
         decimal={"point": ".", "comma": ",", None: None}[dialect.decimal],
         comma_separated=gathered.separators == {","},
@@ -118,10 +130,13 @@ class _Gathered:
         self,
         wanted: Wanted,
         required: Collection[str],
+        expected: Collection[str],
         exclude: Collection[str],
         progress: Callable[[float], None],
     ) -> None:
-        self.wanted, self.required, self.progress = wanted, required, progress
+        self.wanted, self.progress = wanted, progress
+        self.required, self.expected = required, expected
+        self.read: list[int] = []
         self.names = {name for names in wanted.values() for name in names}
         self.excluded = [found for entry in exclude if (found := _ROW.fullmatch(folded(entry)))]
         self.parts: dict[str, list[Cells]] = {key: [] for key in wanted}
@@ -135,12 +150,14 @@ class _Gathered:
         self._batch: list[list[str]] = []
 
     def add(self, table: TableRows, file: int, name: str) -> None:
-        self.header = self.header or table.header
         places = _find_columns(table.header, self.wanted)
-        lacking = [self.wanted[key][0] for key in self.required if key not in places]
+        lacking = [key for key in (*self.required, *self.expected) if key not in places]
         if lacking:
-            self.problems += _lacking(name, lacking, table.header, bool(places))
-            return
+            names = [self.wanted[key][0] for key in lacking]
+            self.problems += _lacking(name, names, table.header, bool(places))
+            if not places or lacking[0] in self.required:
+                return
+        self.header = self.header or table.header
         if places != self._places:
             self.flush()
             self._places = places
@@ -154,6 +171,7 @@ class _Gathered:
             self.file_of_row.append(file)
             if len(self._batch) >= at_once:
                 self.flush()
+        self.read.append(file)
 
     def flush(self) -> None:
         for key, parts in self.parts.items():

@@ -1,0 +1,16 @@
+name: autism
+description: >-
+  Autism from resting-state fMRI: the correlations of 111 Harvard-Oxford regions, as the
+  Preprocessed Connectomes Project extracts them for ABIDE.
+data:
+  kind: connectome
+  regions: 111
+  classes: [control, autism]
+  label: {column: DX_GROUP, map: {1: autism, 2: control}}
+  id: FILE_ID
+  subgroups:
+    SEX: {categories: [1, 2]}  # male, female
+    AGE_AT_SCAN: {bands: [12, 18]}
+model: {name: linear}
+rounds: 20
+training: {optimizer: sgd, learning_rate: 0.001}
