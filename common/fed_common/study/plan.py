@@ -14,7 +14,7 @@ MAX_VALIDATIONS = 5
 
 Part = Literal["every", "training", "validation", "test"]
 
-_HEAD_START = {"feature_means": 0.1, "feature_spreads": 0.05, "head_start": 0.85}
+_HEAD_START = {"feature_means": 0.15, "feature_spreads": 0.1, "head_start": 0.75}
 _GRADIENT_SHARE = 0.25  # of the rounds' budget, under `adaptive`
 
 
