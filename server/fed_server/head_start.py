@@ -17,6 +17,7 @@ from fed_common.study.statistics import Cohort
 from fed_server.ridge import Ridge
 
 _PRIVATE_TEMPERATURE = 0.15
+_PRIVATE_PENALTY = 0.15  # of the largest eigenvalue that noise alone gives
 _SPREAD_PER_DEVIATION = math.sqrt(math.pi / 2)  # sd over mean absolute deviation, if normal
 
 
@@ -89,11 +90,11 @@ def _noised_head(
 
     summed = ask("head_start", model=model)
     ridge = Ridge(summed.values, width, head_start.PRIVATE_BIAS)
-    # Sites shrank standardised features by √width. The noise's own eigenvalues reach this far.
-    reach = noise_in(study, "head_start", summed) * math.sqrt(2 * width) / ridge.records
-    settings = study.strategy.ridge
-    penalty = settings.penalty / width if settings.penalty else reach
-    head = ridge.solve((penalty,), noised=True)[0]
+    noise, settings = noise_in(study, "head_start", summed), study.strategy.ridge
+    largest_noise = noise * math.sqrt(2 * width) / ridge.records  # Wigner's semicircle ends here.
+    # Sites shrank standardised features by √width, and so their covariance by width.
+    penalty = settings.penalty / width if settings.penalty else _PRIVATE_PENALTY * largest_noise
+    head = ridge.solve((penalty,), noise)[0]
     head[-1] -= ridge.mean @ head[:-1]
     head[:-1] /= math.sqrt(width)
     return model, head / (settings.temperature or _PRIVATE_TEMPERATURE)

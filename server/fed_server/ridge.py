@@ -43,24 +43,36 @@ class Ridge:
         self._targets *= factors[:, None]
         return np.asarray(spreads)
 
-    def solve(self, penalties: tuple[float, ...], *, noised: bool = False) -> Float64:
+    def solve(self, penalties: tuple[float, ...], noise: float = 0.0) -> Float64:
         """Penalties × (features + 1) × classes: weights on centred features, then a bias.
 
-        The bias puts each class's zero midway between its own records' mean score and the
-        others'. A rare class is otherwise never predicted, since its fitted share stays small.
+        `noise` is the standard deviation of the noise in each entry of the sum.
         """
-        values, vectors = np.linalg.eigh(self._covariance) if noised else self._spectrum()
-        values = np.maximum(values, 0)
+        values, vectors = np.linalg.eigh(self._covariance) if noise else self._spectrum()
+        values = np.maximum(values, 0)  # Only noise or rounding makes one negative.
         rotated = vectors.T @ self._targets
-        shares = np.clip(self.shares, 0.5 / self.records, 1 - 0.5 / self.records)
         heads = []
         for penalty in penalties:
             weights = vectors @ (rotated / (values + penalty)[:, None])
-            explained = np.minimum((weights * self._targets).sum(axis=0), shares * (1 - shares))
-            midway = explained * (1 / shares - 1 / (1 - shares)) / 2
-            # A class with no records scores as if every record were far from it.
-            heads.append(np.vstack([weights, np.where(self.shares > 0, -midway, -0.5)]))
+            echo = (noise / self.records) ** 2 * float(np.sum(1 / (values + penalty)))
+            heads.append(np.vstack([weights, self._bias(weights, echo)]))
         return np.stack(heads)
+
+    def _bias(self, weights: Float64, echo: float) -> Float64:
+        """Puts each class's zero midway between its own records' mean score and the others'.
+
+        With the regression's own bias a rare class is never predicted, since its fitted share
+        stays small. The weights hold XᵀY's noise, and so do the targets and the mean that they
+        meet here: `echo` is the expected product of that noise with itself, and is taken off.
+        """
+        classes = len(self.shares)
+        shares = np.clip(self.shares, 0.5 / self.records, 1 - 0.5 / self.records)
+        explained = (weights * self._targets).sum(axis=0)
+        explained -= echo * (1 - 2 * shares + classes * shares**2)
+        explained = np.clip(explained, 0, shares * (1 - shares))
+        midway = explained * (1 / shares - 1 / (1 - shares)) / 2 - echo * (1 - classes * shares)
+        # A class with no records scores as if every record were far from it.
+        return np.where(self.shares > 0, -midway, -0.5)
 
     def _spectrum(self) -> tuple[Float64, Float64]:
         """Eigenvalues and eigenvectors. Few records span few directions, and only those count."""
