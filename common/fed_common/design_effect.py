@@ -13,7 +13,7 @@ def patient_moments(wrong: NDArray[np.bool_], patients: Sequence[str] | None) ->
     names = np.arange(len(wrong)) if patients is None else np.array(patients, dtype=object)
     owners = np.unique(names, return_inverse=True)[1]
     errors, records = np.bincount(owners, wrong), np.bincount(owners)
-    return [len(records), errors @ errors, errors @ records, float(records @ records)]
+    return [len(records), *map(float, (errors @ errors, errors @ records, records @ records))]
 
 
 def design_effect(moments: Float64, confusion: Float64) -> float:

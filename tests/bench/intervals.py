@@ -28,7 +28,7 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 600
     print("| Test set |", " | ".join(SHOWN), "|")
     for name, case in CASES.items():
         held = coverage(np.random.default_rng(0), trials, **case)

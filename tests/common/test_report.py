@@ -50,7 +50,7 @@ def test_a_run_folder_holds_the_model_the_summaries_and_every_figure(tmp_path):
     assert summary["test"]["accuracy"] == right / 310
     assert f"right for {right / 310:.1%}" in page
     rounds = [(row["round"], row["sites"], float(row["f1"])) for row in table(run / "rounds.csv")]
-    assert rounds == [(str(each.round), "4", each.metrics["f1"]) for each in outcome.rounds]
+    assert rounds == [(str(each.round), "4", each.metrics["f1"]) for each in outcome.rounds[1:]]
 
     pictures = {path.stem for path in run.glob("figures/*.svg")}
     assert len(pictures) == page.count("<svg")
@@ -74,6 +74,8 @@ def test_synthetic_data_and_noise_are_announced(tmp_path, marked):
     study = study_of(rounds=2, data=SEX, privacy={"epsilon": 8 if marked else None})
     page, summary = written(tmp_path, replace(outcome_of(study, noise=marked), synthetic=marked))
     assert {"Synthetic data." in page, "Figures are noised." in page, "ε = 8" in page} == {marked}
+    figure = (tmp_path / "figures/roc.svg").read_text(encoding="utf-8")
+    assert ("Synthetic data. Figures are noised." in figure) == marked
     assert {summary["synthetic"], summary["test"]["noised"]} == {marked}
 
 
@@ -141,9 +143,16 @@ def test_an_evaluation_reports_results_and_no_training(tmp_path):
     assert (summary["rounds"], summary["test"]["records"]) == (0, 310)
 
 
+def test_a_study_that_has_not_ended_says_so_and_claims_no_result(tmp_path):
+    page, summary = written(tmp_path, replace(outcome_of(study_of(rounds=2)), test=None))
+    assert "Unfinished." in page
+    assert "Validation F1" in page
+    assert summary["test"] is None
+
+
 def test_the_report_says_who_missed_a_round_and_which_strategy_ran(tmp_path):
     outcome = outcome_of(study_of(rounds=2))
-    first, second = (replace(each, divergence=0.5) for each in outcome.rounds)
+    first, second = (replace(each, divergence=0.5) for each in outcome.rounds[1:])
     three = ["huh", "ktt", "swa"]
     second = replace(second, sites=three, validators=three, strategy="fedsgd")
     rounds = [first, second, RoundRecord(3, 1, [], skipped="A signed site did not return.")]

@@ -34,7 +34,7 @@ def outcome_of(study, sizes=SIZES, noise=0.0, levels=None):
             vectors[site] = sheet.tally(logits, labels, subgroups, None, decision, loss)
         return summed(vectors)
 
-    rounds, validations, decision = [], {}, None
+    rounds, validations, decision = [RoundRecord(0, 1.0, list(sizes))], {}, None
     for round_ in range(1, study.rounds + 1) if study.goal == "train" else ():
         validations[round_] = scored(2.2 - 1.8 / round_, test=False)
         metrics = round_metrics(study, validations[round_])

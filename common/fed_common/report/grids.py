@@ -27,8 +27,15 @@ def confusion_chart(classes: Sequence[str], counts: Int64, caption: str) -> Figu
         colour = svg.ACCENT if row == column else "#b8430f"
         box = {"width": width - 2, "height": height - 2, "fill_opacity": 0.05 + 0.95 * share}
         drawing.add("rect", x=x + 1, y=y + 1, rx=3, fill=colour, **box)
-        style = {"fill": "#fff" if share > 0.6 else svg.INK, "font_size": min(20, width / 3.4)}
-        drawing.text(x + width / 2, y + height / 2, f"{count:,}", font_weight="bold", **style)
+        ink, letters = "#fff" if share > 0.6 else svg.INK, min(20, width / 3.4)
+        drawing.text(
+            x + width / 2,
+            y + height / 2,
+            f"{count:,}",
+            fill=ink,
+            font_size=letters,
+            font_weight="bold",
+        )
     bottom, depth = 16 + size * height, 22.0
     slanted = max(map(len, classes)) * svg.LETTER * 0.9 > width
     for at, name in enumerate(classes):

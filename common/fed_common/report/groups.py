@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from fed_common.intervals import Estimate, Estimates, estimate
 from fed_common.report.blocks import Block, Figure, Table
 from fed_common.report.grids import interval_chart
-from fed_common.report.results import estimates_table
+from fed_common.report.results import Row, Rows, estimates_table
 from fed_common.report.small_cells import withheld_groups
 from fed_common.scores import UNKNOWN_LEVEL, Scores
 from fed_common.study.schema import Study
-
-Row = tuple[int | None, Mapping[str, Estimate | None]]
 
 
 def group_blocks(
@@ -19,10 +17,8 @@ def group_blocks(
     """`least` is the smallest count that may be shown."""
     two = len(study.data.classes) == 2
     shown = ["accuracy", *(["recall", "specificity"] if two else ["balanced_accuracy"]), "f1"]
-    sites: dict[tuple[str, ...], Row] = {
-        (site,): row for site, row in _rows(by_site, [*shown, "auroc"], least).items()
-    }
-    levels: dict[tuple[str, ...], Row] = {
+    sites: Rows = {(site,): row for site, row in _rows(by_site, [*shown, "auroc"], least).items()}
+    levels: Rows = {
         (column, level): row
         for column, groups in scores.subgroups.items()
         for level, row in _rows(groups, [*shown, "auroc"], least).items()
@@ -80,8 +76,9 @@ def _rows(groups: Mapping[str, Scores], shown: list[str], least: int) -> dict[st
     return rows
 
 
-def _caption(rows: Mapping[tuple[str, ...], Row], least: int, noised: bool) -> str:
+def _caption(rows: Rows, least: int, noised: bool) -> str:
     caption = "With 95% intervals. A dash means that the group lacks the records for that metric."
+    caption += " Each row has its own noise, so the rows need not add up." * noised
     if not any(None in estimates.values() for _, estimates in rows.values()):
         return caption
     if noised:

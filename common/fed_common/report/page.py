@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from fed_common.report.blocks import Figure, Page, Table
+from fed_common.report.svg import stamped
 from fed_common.spreadsheet import write_csv
 
 
@@ -38,6 +39,8 @@ def render_page(page: Page, script: str = "") -> str:
 def write_figures(page: Page, folder: Path) -> list[str]:
     """Save each figure as SVG, and the numbers of each figure and table as CSV. Name the files."""
     written = []
+    # A figure that leaves the page must still say that it is synthetic or noised.
+    stamp = " ".join(heading for heading, _ in page.notices)
     for block in (block for section in page.sections for block in section.blocks):
         if isinstance(block, Figure | Table) and block.numbers:
             folder.mkdir(exist_ok=True)
@@ -45,5 +48,5 @@ def write_figures(page: Page, folder: Path) -> list[str]:
             write_csv(folder / written[-1], block.numbers.header, block.numbers.rows)
         if isinstance(block, Figure):
             written.append(f"{block.name}.svg")
-            (folder / written[-1]).write_text(block.svg, encoding="utf-8")
+            (folder / written[-1]).write_text(stamped(block.svg, stamp), encoding="utf-8")
     return written

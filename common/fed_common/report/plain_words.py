@@ -1,6 +1,7 @@
 """What was trained, on how much, how good it is and at what privacy, for any reader."""
 
-from fed_common.outcome import Outcome
+from fed_common.decision import Decision
+from fed_common.outcome import Outcome, RoundRecord
 from fed_common.report import wording
 from fed_common.report.findings import Findings, Tested
 from fed_common.study.schema import Study
@@ -20,6 +21,12 @@ def hospitals(outcome: Outcome) -> list[str]:
     for sheet in filter(None, (outcome.statistics, outcome.test)):
         named.update(sheet.sites)
     return sorted(named - {outcome.study.test_site})
+
+
+def training_rounds(outcome: Outcome) -> list[RoundRecord]:
+    """Without a head start, round 0 only counts the records."""
+    first = 0 if outcome.study.head_start and outcome.study.goal == "train" else 1
+    return [record for record in outcome.rounds if record.round >= first]
 
 
 def rounds_run(outcome: Outcome) -> int:
@@ -94,9 +101,9 @@ def at_what_privacy(study: Study, sites: int) -> str:
     if study.private:
         return (
             f"{text} Each site also added noise, for differential privacy at "
-            f"ε = {study.privacy.epsilon:g} and δ = {study.privacy.delta:g}. That limits what "
-            f"anyone can learn about one {study.privacy.unit} from all that the site released; "
-            "a smaller ε is stronger."
+            f"ε = {study.privacy.epsilon:g} and δ = 1 in {1 / study.privacy.delta:,.0f}. "
+            f"That limits what anyone can learn about one {study.privacy.unit} from all that "
+            "the site released; a smaller ε is stronger."
         )
     result = "the model and these figures" if study.goal == "train" else "these figures"
     return (
@@ -115,14 +122,20 @@ def how_it_decides(study: Study, findings: Findings) -> str:
         )
     if study.goal == "evaluate":
         return f"{rule} That rule and the calibration came with the model, and were not changed."
+    if decision == Decision.plain(study) and evidence.calibrate:
+        return f"{rule} There were too few validation records to calibrate it or set a threshold."
     if decision.threshold is not None:
         aim = "the best F1" if evidence.threshold == "f1" else f"a {evidence.threshold} of at least"
         aim += f" {evidence.target * 100:g}%" if evidence.target else ""
         fixed = evidence.threshold == "probability"
-        rule += " The study fixed that threshold." if fixed else f" That threshold aims at {aim}."
+        rule += (
+            " The study fixed that threshold."
+            if fixed
+            else f" Validation set that threshold, for {aim}."
+        )
     if not evidence.calibrate:
         return f"{rule} Its probabilities are not calibrated."
-    return f"{rule} Calibration and all such choices used the validation records alone."
+    return f"{rule} Probabilities are calibrated on the validation records."
 
 
 def noise_notice(study: Study, findings: Findings) -> list[tuple[str, str]]:

@@ -14,6 +14,10 @@ from fed_common.report.score_charts import calibration_chart, ranking_charts, th
 from fed_common.scores import Scores
 from fed_common.study.schema import Study
 
+Row = tuple[int | None, Mapping[str, Estimate | None]]
+"""A group's records and estimates. None is withheld."""
+Rows = Mapping[tuple[str, ...], Row]
+
 
 def headline(study: Study, overall: Estimates) -> Tiles:
     two = len(study.data.classes) == 2
@@ -43,7 +47,7 @@ def result_blocks(
         blocks += calibration_chart(study, scores, decision)
         if decision.threshold is not None:
             blocks.append(threshold_chart(scores.histograms[0], decision.threshold))
-    rows = {
+    rows: Rows = {
         (name,): (int(records), each)
         for name, records, each in zip(classes, counts.sum(axis=1), by_class, strict=True)
     }
@@ -58,11 +62,10 @@ def estimates_table(
     name: str,
     title: str,
     header: Sequence[str],
-    groups: Mapping[tuple[str, ...], tuple[int | None, Mapping[str, Estimate | None]]],
+    groups: Rows,
     shown: Sequence[str],
     caption: str,
 ) -> Table:
-    """One row for each group, from its records and its estimates. None is withheld."""
     withheld = Cell(wording.WITHHELD, tone="faint")
     rows, values = [], []
     for names, (records, estimates) in groups.items():

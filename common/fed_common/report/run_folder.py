@@ -106,6 +106,6 @@ def _write_rounds(outcome: Outcome, path: Path) -> None:
             " ".join(record.validators),
             record.skipped,
         ]
-        for record in outcome.rounds
+        for record in plain_words.training_rounds(outcome)
     )
     write_csv(path, header, rows)

@@ -43,7 +43,7 @@ def withheld_groups(tables: Mapping[str, Float64], least: int) -> tuple[set[str]
         pool = np.sum([tables[name] for name in hidden], axis=0)
         known = np.sum([tables[name] for name in names], axis=0)
         labels = {label for name in names for label in small[name]}
-        ranges = [_possible_counts(pool, known, label) for label in labels]
+        ranges = [_possible_counts(pool, known, int(label)) for label in labels]
         return all(most >= least and (len(names) > 1 or most > fewest) for fewest, most in ranges)
 
     def exposed() -> list[set[str]]:

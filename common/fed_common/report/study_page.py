@@ -28,7 +28,7 @@ def study_page(
     outcome: Outcome, findings: Findings, gallery: Sequence[Case], notes: Sequence[str]
 ) -> Page:
     study, test, cohort = outcome.study, findings.test, findings.cohort
-    least = study.evidence.min_group
+    least, rounds = study.evidence.min_group, plain_words.training_rounds(outcome)
     sections = [Section("In plain words", _opening(outcome, findings))]
     if cohort and study.goal == "statistics":
         sections.append(Section("Is there enough data?", [sufficiency_table(study, cohort)]))
@@ -41,11 +41,13 @@ def study_page(
         ]
     sections += [
         Section("Right and wrong cases", _gallery(gallery)),
-        Section("How training went", round_blocks(study, outcome.rounds, outcome.best_round)),
+        Section("How training went", round_blocks(study, rounds, outcome.best_round)),
         Section("The cohort", cohort_blocks(study, cohort, least) if cohort else []),
         Section("Provenance", [*notes, *_provenance(outcome, findings)]),
     ]
     notices = [SYNTHETIC] * outcome.synthetic + plain_words.noise_notice(study, findings)
+    if (outcome.statistics if study.goal == "statistics" else outcome.test) is None:
+        notices.append(("Unfinished.", "This is as far as the study had come."))
     return Page(_KINDS[study.goal], study.name, study.description, sections, notices)
 
 

@@ -80,6 +80,12 @@ class Drawing:
         )
 
 
+def stamped(picture: Markup, words: str) -> str:
+    """A finished drawing, with small print in its top left corner."""
+    stamp = element("text", words, x=2, y=8, fill="#9a6400", font_size=9) if words else ""
+    return f"{str(picture).removesuffix('</svg>')}{stamp}</svg>"
+
+
 def ticks(low: float, high: float, whole: bool = False) -> list[float]:
     """A few round numbers that enclose `low` and `high`."""
     span = high - low if high - low > 1e-6 * max(abs(high), 1e-6) else abs(high) / 10 or 1
