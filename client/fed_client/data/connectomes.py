@@ -65,11 +65,12 @@ def read_connectomes(
         notes: set[str] = set()
         try:
             matrix = read_matrix(listing.root / name, site, spec.regions)
-            inputs[place] = _correlations(matrix, spec.regions, site, notes)[pairs]
+            matrix = _correlations(matrix, spec.regions, site, notes)
         except FedwardError as error:
             records.problems.append(Problem(name, error.cause, error.hint))
             usable[place] = False
             continue
+        inputs[place] = (matrix if spec.measure == "pearson" else _logarithm(matrix))[pairs]
         for note in notes:
             noted[note].append(place)
     for note, places in sorted(noted.items()):
@@ -121,6 +122,14 @@ def _pearson(series: Float64, notes: set[str]) -> Float64:
     centred = np.where(flat, 0, series - series.mean(axis=0))
     unit = centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
     return np.asarray((unit.T @ unit).clip(-1, 1))
+
+
+def _logarithm(correlations: Float64) -> Float64:
+    """log((R + I) / 2). The I keeps it finite for short scans, and its entries within ±log 2."""
+    np.fill_diagonal(correlations, 1)
+    sizes, axes = np.linalg.eigh(correlations)
+    # A matrix that was rounded or thresholded is not quite a correlation matrix any more.
+    return np.asarray(((axes * np.log((sizes.clip(0) + 1) / 2)) @ axes.T).clip(-1, 1))
 
 
 def _symmetric(matrix: Float64) -> Float64 | None:

@@ -140,6 +140,9 @@ class Connectome(_Labelled):
     kind: Literal["connectome"]
     regions: int = Field(ge=2, le=1000)
     """How many regions the atlas has. Every site must use the same atlas, in the same order."""
+    measure: Annotated[Literal["pearson", "log-pearson"], AnyCase] = "pearson"
+    """The input for each pair of regions: their correlation in the matrix R, or their entry in the
+    matrix logarithm of (R + I) / 2, which plays down the signal that many regions share."""
 
     @property
     def input_shape(self) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ description: >-
 data:
   kind: connectome
   regions: 111
+  measure: log-pearson
   classes: [control, autism]
   label: {column: DX_GROUP, map: {1: autism, 2: control}}
   id: FILE_ID
