@@ -16,8 +16,10 @@ from fed_common.study.schema import Study
 from fed_common.study.statistics import Cohort
 from fed_server.ridge import Ridge
 
-_PRIVATE_TEMPERATURE = 0.15
-_PRIVATE_PENALTY = 0.15  # of the largest eigenvalue that noise alone gives
+# Under DP: the penalty, as a share of the largest eigenvalue that noise alone gives, and the
+# temperature. A backbone's features vary together, so a few directions stand far above the
+# noise. A table's do not, and a small penalty would fit the noise.
+_PRIVATE_IMAGES, _PRIVATE_OTHERS = (0.15, 0.15), (1.0, 0.25)
 _SPREAD_PER_DEVIATION = math.sqrt(math.pi / 2)  # sd over mean absolute deviation, if normal
 
 
@@ -91,13 +93,14 @@ def _noised_head(
     summed = ask("head_start", model=model)
     ridge = Ridge(summed.values, width, head_start.PRIVATE_BIAS)
     noise, settings = noise_in(study, "head_start", summed), study.strategy.ridge
+    share, temperature = _PRIVATE_IMAGES if study.data.kind == "images" else _PRIVATE_OTHERS
     largest_noise = noise * math.sqrt(2 * width) / ridge.records  # Wigner's semicircle ends here.
     # Sites shrank standardised features by √width, and so their covariance by width.
-    penalty = settings.penalty / width if settings.penalty else _PRIVATE_PENALTY * largest_noise
+    penalty = settings.penalty / width if settings.penalty else share * largest_noise
     head = ridge.solve((penalty,), noise)[0]
     head[-1] -= ridge.mean @ head[:-1]
     head[:-1] /= math.sqrt(width)
-    return model, head / (settings.temperature or _PRIVATE_TEMPERATURE)
+    return model, head / (settings.temperature or temperature)
 
 
 def _moment(

@@ -14,14 +14,14 @@ class Ridge:
     """The regression of one-hot classes on features. It holds one square matrix to begin with."""
 
     def __init__(self, vector: Float64, features: int, bias: float = 1.0) -> None:
-        gram, targets = read_products(vector, features + 1)
+        gram, targets = read_products(vector, features)
         counts = np.maximum(targets[-1] / bias, 0)
         self.records = max(float(counts.sum()), 1.0)
         self.shares: Float64 = counts / self.records
         # Y's rows add up to 1, so XᵀY holds Σx, and with less noise than the bias row does.
         self.mean: Float64 = targets[:-1].sum(axis=1) / self.records
         self._targets = targets[:-1] / self.records - np.outer(self.mean, self.shares)
-        self._covariance = gram[:-1, :-1]
+        self._covariance = gram
         self._covariance /= self.records
         for row, centre in zip(self._covariance, self.mean, strict=True):
             row -= centre * self.mean

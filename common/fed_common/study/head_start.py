@@ -53,10 +53,10 @@ def add_products(vector: Float64, x: Float64, y: Float64) -> None:
     vector[side * (side + 1) // 2 :] += (x.T @ y).ravel()
 
 
-def read_products(vector: Float64, side: int) -> tuple[Float64, Float64]:
-    """XᵀX, symmetric, and XᵀY, as new arrays."""
-    gram = np.empty((side, side))
-    for row in range(side):
+def read_products(vector: Float64, width: int) -> tuple[Float64, Float64]:
+    """XᵀX of the features alone, symmetric, and XᵀY with its bias row, as new arrays."""
+    gram, side = np.empty((width, width)), width + 1
+    for row in range(width):
         start = row * (row + 1) // 2
         gram[row, :row] = gram[:row, row] = vector[start : start + row] / _OFF_DIAGONAL
         gram[row, row] = vector[start + row]

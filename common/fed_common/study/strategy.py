@@ -16,8 +16,8 @@ class Ridge(Section):
     """The ridge penalty per record, on standardised features. Null: chosen on validation, or
     under DP set by the size of the noise."""
     temperature: float | None = Field(None, gt=0)
-    """What the ridge scores are divided by to give logits. Null: chosen on validation, or 0.15
-    under DP."""
+    """What the ridge scores are divided by to give logits. Null: chosen on validation, or under
+    DP 0.15 for images and 0.25 for other data."""
 
 
 class Strategy(Section):
