@@ -92,7 +92,6 @@ def print_fitness(fitness: Fitness, *, as_json: bool) -> None:
 
 
 def _findings(fitness: Fitness) -> Iterator[str]:
-    yield ""
     if fitness.random_split:
         yield "Under differential privacy the site's own key splits, so these sizes will vary."
     for label, count in fitness.ignored.items():
