@@ -46,9 +46,10 @@ class Ridge:
     def solve(self, penalties: tuple[float, ...], noise: float = 0.0) -> Float64:
         """Penalties × (features + 1) × classes: weights on centred features, then a bias.
 
-        `noise` is the standard deviation of the noise in each entry of the sum.
+        `noise` is the standard deviation of the noise in each entry of the sum. This uses the
+        matrix up, so call it once.
         """
-        values, vectors = np.linalg.eigh(self._covariance) if noise else self._spectrum()
+        values, vectors = self._spectrum(None if noise else round(self.records))
         values = np.maximum(values, 0)  # Only noise or rounding makes one negative.
         rotated = vectors.T @ self._targets
         heads = []
@@ -74,12 +75,15 @@ class Ridge:
         # A class with no records scores as if every record were far from it.
         return np.where(self.shares > 0, -midway, -0.5)
 
-    def _spectrum(self) -> tuple[Float64, Float64]:
+    def _spectrum(self, rank: int | None) -> tuple[Float64, Float64]:
         """Eigenvalues and eigenvectors. Few records span few directions, and only those count."""
-        width, rank = len(self.mean), round(self.records) + _RANK_MARGIN
-        if 2 * rank > width:
-            return np.linalg.eigh(self._covariance)
-        probes = np.random.default_rng(0).standard_normal((width, rank))
+        width = len(self.mean)
+        if rank is None or 2 * (rank + _RANK_MARGIN) > width:
+            from scipy.linalg import eigh  # In place it needs two matrices, and NumPy's five.
+
+            values, vectors = eigh(self._covariance.T, overwrite_a=True, driver="evr")
+            return values, vectors
+        probes = np.random.default_rng(0).standard_normal((width, rank + _RANK_MARGIN))
         basis = np.linalg.qr(self._covariance @ probes).Q
         values, vectors = np.linalg.eigh(basis.T @ (self._covariance @ basis))
         return values, basis @ vectors

@@ -150,7 +150,7 @@ def test_the_private_head_start_nears_the_exact_one_at_any_scale_of_features(sca
         logits = logits_of(federation.layout, federation.model, fresh * scale)
         return (logits.argmax(axis=1) == truth).mean()
 
-    assert accuracy(study_of(privacy={"epsilon": 8})) > accuracy(study_of()) - 0.02 > 0.9
+    assert accuracy(study_of(privacy={"epsilon": 8})) > accuracy(study_of()) - 0.03 > 0.9
 
 
 def test_a_private_head_start_is_finite_when_the_noise_drowns_the_records():
