@@ -1,12 +1,15 @@
 """What the three commands share: options, environment variables, errors and exit codes."""
 
+import logging
+import os
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from fed_common.errors import FedwardError, disk_is_full
-from fed_common.logs import printable
+from fed_common.logs import printable, start_logging
 
 SET = Annotated[
     list[str] | None,
@@ -76,3 +79,20 @@ def print_table(rows: list[tuple[str, ...]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def run_daemon(serve: Callable[[], None], json_logs: bool) -> None:
+    """Serve until SIGTERM (exit code 0), Ctrl-C (130) or an error with a next step (1)."""
+    start_logging(json_logs)
+    log, code = logging.getLogger(__name__), 0
+    try:
+        serve()
+    except (KeyboardInterrupt, SystemExit) as signalled:
+        code = 130 if isinstance(signalled, KeyboardInterrupt) else 0
+        log.info("Stopped. Start again to carry on.")
+    except Exception as error:
+        explained, code = _explained(error), 1
+        log.error("%s", explained or "Stopped by an error.", exc_info=None if explained else error)
+    logging.shutdown()
+    # All state is on disk, and a normal exit can abort while a thread is still inside torch.
+    os._exit(code)

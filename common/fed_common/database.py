@@ -5,11 +5,12 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from fed_common.errors import FedwardError
+from fed_common.errors import FedwardError, disk_is_full
+from fed_common.files import write_whole
 from fed_common.logs import iso_time
 
 _SHARED_TABLES = """
@@ -22,29 +23,45 @@ CREATE TRIGGER audit_is_never_cut BEFORE DELETE ON audit
 """
 
 
+def create_database(path: Path, tables: str, version: int) -> None:
+    """Make the file if it is missing. It appears whole, so no subcommand sees half of it."""
+    if path.exists():
+        return
+    with closing(sqlite3.connect(":memory:")) as draft:
+        draft.executescript(f"{_SHARED_TABLES} {tables} PRAGMA user_version = {version};")
+        write_whole(path, draft.serialize())
+
+
 class Database:
-    def __init__(self, path: Path, tables: str, version: int) -> None:
-        if not path.exists():  # SQLite gives its side files the mode of this one.
-            path.touch(mode=0o600)
+    def __init__(self, path: Path, version: int) -> None:
+        self.folder = path.parent
         self._lock = threading.RLock()
         self._sqlite = sqlite3.connect(
             path, timeout=30, isolation_level=None, check_same_thread=False
         )
         self._sqlite.row_factory = sqlite3.Row
-        found = self.value("PRAGMA user_version")
-        if found == 0:
-            self._sqlite.executescript(
-                f"PRAGMA journal_mode = WAL; BEGIN; {_SHARED_TABLES} {tables}"
-                f"PRAGMA user_version = {version}; COMMIT;"
-            )
-        elif found != version:
+        try:
+            found = self.value("PRAGMA user_version")
+        except sqlite3.DatabaseError as error:
+            if disk_is_full(error):
+                raise
+            raise FedwardError(
+                f"{path} cannot be opened: {error}.", "Restore the state folder from a backup."
+            ) from None
+        if found != version:
             raise FedwardError(
                 f"{path} has format {found}, and this release reads format {version}.",
                 "Upgrade Fedward on this machine.",
             )
-        self._sqlite.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304")
+        self._sqlite.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA journal_size_limit = 4194304;"
+        )
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         with self._lock:
             self._sqlite.close()
 

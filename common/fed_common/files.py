@@ -1,6 +1,7 @@
 """Writing state so that a crash or a full disk leaves the old file or the new one, whole."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,23 +19,22 @@ def private_folder(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file, readable by its owner only, that becomes `path` once all of it is on disk."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, suffix=_UNFINISHED)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+def replacing_path(path: Path) -> Iterator[Path]:
+    """Where to write what becomes `path`, for its owner's eyes only, once all of it is on disk."""
+    with tempfile.TemporaryDirectory(dir=path.parent, suffix=_UNFINISHED) as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        draft.chmod(0o600)
+        _sync(draft, os.O_RDWR)
+        draft.replace(path)
     if os.name == "posix":  # Windows cannot open a folder, and journals the rename itself.
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync(path.parent, os.O_RDONLY)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    with replacing_path(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -43,6 +43,14 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def remove_unfinished(folder: Path) -> None:
-    """Delete what `replacing` left behind when its process was killed."""
-    for path in folder.rglob(f"*{_UNFINISHED}"):
-        path.unlink(missing_ok=True)
+    """Delete the drafts that a killed process left behind."""
+    for path in list(folder.rglob(f"*{_UNFINISHED}")):
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -56,6 +56,11 @@ class Study(Section):
             raise ValueError("with rounds: 0 and no head start, nothing would be trained")
         if self.sites is not None and len(set(self.sites) - {self.test_site}) < self.min_sites:
             raise ValueError(f"`sites` names fewer hospitals than min_sites ({self.min_sites})")
+        from fed_common.study import combinations, private_fit  # Both are built on this module.
+
+        self.evidence.refuse_unfit(len(self.data.classes))
+        combinations.refuse_unfit(self)
+        private_fit.refuse_unfit(self)
         return self
 
 

@@ -1,5 +1,7 @@
 """HOST:PORT, as people type it."""
 
+import ipaddress
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -11,6 +13,12 @@ DEFAULT_PORT = 7433
 class Address(NamedTuple):
     host: str
     port: int
+
+    @property
+    def is_loopback(self) -> bool:
+        with suppress(ValueError):
+            return ipaddress.ip_address(self.host).is_loopback
+        return self.host == "localhost"
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -23,7 +23,7 @@ class SiteCode(StrEnum):
     NOT_FINITE = "its result was NaN, infinite or too large; lower the learning rate"
     VALUES_LOST = "it can no longer give the values that it gave before"
     UNSAFE_SUM = "it refused a sum that breaks the protocol's rules"
-    BUSY = "it has not finished earlier work"
+    NO_PROGRESS = "it made no progress before the deadline"
     DISK_FULL = "its disk is full"
     FAULT = "it met an error; see the site's log"
 

@@ -1,0 +1,18 @@
+"""The options that say which site, and which of its studies, a command is about."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SITE = Annotated[str | None, typer.Option(metavar="NAME", help="This site's name.")]
+STATE = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The site's state folder. [default: fed-client-state/NAME]"),
+]
+NUMBER = Annotated[
+    int | None,
+    typer.Argument(
+        metavar="[STUDY]", help="A number from `fed-client status`. [default: the latest]"
+    ),
+]

@@ -1,0 +1,73 @@
+"""The commands that queue studies, cancel them and save their results."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fed_common.command import SET
+from fed_common.errors import FedwardError
+from fed_server.commands.options import DEFAULT_STATE, NUMBER, STATE
+from fed_server.state import next_study, open_state
+
+OUT = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
+
+
+def submit(
+    study: Annotated[str, typer.Argument(help="A preset's name or a study's YAML file.")],
+    settings: SET = None,
+    state: STATE = DEFAULT_STATE,
+) -> None:
+    """Add a study to the queue. Each site must approve it.
+
+    Example: fed-server submit my-study.yaml --set rounds=10
+    """
+    from fed_common.study.load import load_study
+    from fed_server import submission
+
+    loaded = load_study(study, settings or ())
+    with open_state(state) as saved:
+        number = submission.reserve(saved, loaded)
+        submission.prepare(saved, number, loaded)
+    print(f"Queued as study {number}. Sites consent with `fed-client approve`.")
+
+
+def cancel(study: NUMBER = None, state: STATE = DEFAULT_STATE) -> None:
+    """End a study for good: by default, the one in hand. Sites stop within seconds.
+
+    Example: fed-server cancel 2
+    """
+    from fed_server.submission import end_study
+
+    with open_state(state) as saved:
+        number = study or ((row := next_study(saved)) and row["number"])
+        if not number or not end_study(saved, number, "cancelled"):
+            raise FedwardError(
+                "No such study is queued or running.", "`fed-server status` lists the studies."
+            )
+    print(f"Cancelled study {number}.")
+
+
+def export(out: OUT, study: NUMBER = None, state: STATE = DEFAULT_STATE) -> None:
+    """Save a finished study's model, report and figures: by default, the last one's.
+
+    Example: fed-server export --out run
+    """
+    _write(state, study, out, finished=True)
+
+
+def report(study: NUMBER = None, out: OUT = Path("report"), state: STATE = DEFAULT_STATE) -> None:
+    """Write the report of a study as it stands, finished or not.
+
+    Example: fed-server report --out so-far
+    """
+    _write(state, study, out, finished=False)
+
+
+def _write(state: Path, study: int | None, out: Path, finished: bool) -> None:
+    from fed_common.report.run_folder import write_run
+    from fed_server.export import read_outcome
+
+    outcome, model = read_outcome(state, study, finished=finished)
+    write_run(outcome, model, out, synthetic=outcome.synthetic)
+    print(f"Wrote {out / 'report.html'}")

@@ -1,0 +1,167 @@
+"""What the server says to a peer outside a task: enrolment, greeting, polls and final models."""
+
+import logging
+import ssl
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from cryptography import x509
+
+from fed_common.database import Database
+from fed_common.wire import frames
+from fed_common.wire.codes import ServerCode
+from fed_common.wire.link import CHUNK_BYTES, Link
+from fed_common.wire.messages import (
+    PROTOCOL,
+    Certificate,
+    Done,
+    Ended,
+    Enrol,
+    Hello,
+    Poll,
+    Standing,
+    TurnedAway,
+    Welcome,
+)
+from fed_server.authority import Authority, holder, is_half_spent
+from fed_server.connection import Connection, Refused, answer
+from fed_server.invites import NotAdmitted, redeem
+from fed_server.listener import GREETING_SECONDS
+from fed_server.sites import Sites
+from fed_server.state import enrolled_sites, final_model
+
+log = logging.getLogger(__name__)
+
+FAILED_ENROLMENTS_PER_MINUTE = 10
+_LEAST_SILENCE = 20.0
+_RESEND_SECONDS = 30.0
+
+
+class Reception:
+    def __init__(self, state: Database, authority: Authority, sites: Sites) -> None:
+        self._state, self._authority, self._sites = state, authority, sites
+        self._failures: deque[tuple[float, str]] = deque(maxlen=10_000)
+        self._enrolling = threading.Lock()
+
+    def welcome(self, tls: ssl.SSLSocket, source: str, admitted: Callable[[], None]) -> None:
+        der = tls.getpeercert(binary_form=True)
+        link = Link(tls, frames.SITE_LIMIT if der else frames.STRANGER_LIMIT, GREETING_SECONDS)
+        try:
+            if der:
+                self._serve_site(link, x509.load_der_x509_certificate(der), admitted)
+            else:
+                self._enrol(link, source)
+        except NotAdmitted as refusal:
+            if refusal.code != ServerCode.TOO_MANY_ATTEMPTS:
+                log.warning("Turned away %s: %s", source, refusal)
+            link.send(TurnedAway(code=refusal.code.name))
+
+    def _enrol(self, link: Link, source: str) -> None:
+        request = link.receive(Enrol)
+        with self._enrolling:
+            recent = sum(
+                at == source and when > time.monotonic() - 60 for when, at in self._failures
+            )
+            if recent >= FAILED_ENROLMENTS_PER_MINUTE:
+                raise NotAdmitted(ServerCode.TOO_MANY_ATTEMPTS)
+            try:
+                _require_protocol(request.protocol)
+                site = redeem(self._state, request)
+            except NotAdmitted:
+                self._failures.append((time.monotonic(), source))
+                raise
+        log.info("Enrolled %s.", site)
+        link.send(Certificate(pem=self._authority.issue(site, request.key)))
+
+    def _serve_site(
+        self, link: Link, certificate: x509.Certificate, admitted: Callable[[], None]
+    ) -> None:
+        site, key = holder(certificate)
+        hello = link.receive(Hello)
+        _require_protocol(hello.protocol)
+        if enrolled_sites(self._state).get(site) != key:
+            raise NotAdmitted(ServerCode.REVOKED)
+        connection = Connection(site, key, hello.process, link)
+        if not self._sites.add(connection):
+            raise NotAdmitted(ServerCode.ALREADY_CONNECTED)
+        admitted()
+        log.info("%s is connected.", site)
+        silence = max(self._sites.grace, _LEAST_SILENCE)
+        link.allow_silence(silence)
+        resend_after: dict[str, float] = {}
+        greeted = False
+
+        def poll() -> None:
+            nonlocal certificate, greeted
+            if not greeted:
+                link.send(Welcome(silence=silence))
+                greeted = True
+            if is_half_spent(certificate):
+                certificate = self._renew(connection) or certificate
+            self._poll(connection, resend_after)
+
+        try:
+            connection.serve(poll)
+        finally:
+            self._sites.remove(connection)
+
+    def _renew(self, connection: Connection) -> x509.Certificate | None:
+        pem = self._authority.issue(connection.site, connection.key)
+        connection.link.send(Certificate(pem=pem))
+        with suppress(Refused):
+            answer(connection.link, Done)
+            log.info("Renewed the certificate of %s.", connection.site)
+            return x509.load_pem_x509_certificate(pem)
+        return None
+
+    def _poll(self, connection: Connection, resend_after: dict[str, float]) -> None:
+        offer = self._sites.offer_for(connection)
+        connection.link.send(Poll(offer=offer))
+        try:
+            standing = answer(connection.link, Standing)
+        except Refused as refused:
+            standing = Standing(state="failed", code=refused.code.name)
+        connection.heard = time.monotonic()
+        run = offer.run if offer else None
+        if (run, standing) != (connection.run, connection.standing):
+            connection.run = None  # No reader may pair the new standing with the old study.
+            connection.standing, connection.run = standing, run
+            self._sites.changed.set()
+        for unfinished in set(standing.unfinished) - {run}:
+            if time.monotonic() >= resend_after.get(unfinished, 0):
+                try:
+                    self._tell_ending(connection, unfinished)
+                except Refused:
+                    resend_after[unfinished] = time.monotonic() + _RESEND_SECONDS
+
+    def _tell_ending(self, connection: Connection, run: str) -> None:
+        """A site that was away when a study ended hears of it, and gets its model, now."""
+        study = self._state.row("SELECT number, state FROM studies WHERE run = ?", run)
+        if study and study["state"] in ("queued", "started"):
+            return
+        ended = Ended(run=run, state=study["state"] if study else "cancelled")
+        took_part = (
+            ended.state == "finished"
+            and study
+            and self._state.row(
+                "SELECT 1 FROM members WHERE study = ? AND site = ?",
+                study["number"],
+                connection.site,
+            )
+        )
+        if study and took_part and (path := final_model(self._state, study["number"])).exists():
+            with path.open("rb") as file:
+                chunks = iter(partial(file.read, CHUNK_BYTES), b"")
+                connection.link.send(ended, path.stat().st_size, chunks)
+        else:
+            connection.link.send(ended)
+        answer(connection.link, Done)
+
+
+def _require_protocol(version: int) -> None:
+    if version != PROTOCOL:
+        raise NotAdmitted(ServerCode.PROTOCOL)
