@@ -25,7 +25,8 @@ class Findings:
     cohort: Cohort | None
     test: Tested | None
     """None also where the test found no records."""
-    decision: Decision
+    decision: Decision | None
+    """None until there is a model file."""
     model_hash: str | None
 
 
@@ -36,13 +37,13 @@ def read_findings(
     if model:
         from fed_common.models.file import read_model
 
-        decision = read_model(model).decision
+        decision = read_model(model).decision or Decision.plain(study)
         with model.open("rb") as file:
             model_hash = hashlib.file_digest(file, "sha256").hexdigest()
     return Findings(
         Cohort(study, statistics.values, _summed_noise(statistics)) if statistics else None,
         _read_test(study, test) if test else None,
-        decision or Decision.plain(study),
+        decision,
         model_hash,
     )
 

@@ -114,6 +114,8 @@ def at_what_privacy(study: Study, sites: int) -> str:
 
 def how_it_decides(study: Study, findings: Findings) -> str:
     evidence, decision = study.evidence, findings.decision
+    if decision is None:
+        return "The model file is not here yet, so its threshold and calibration are not shown."
     rule = "The model answers with the most probable class."
     if decision.threshold is not None:
         rule = (

@@ -31,7 +31,11 @@ def headline(study: Study, overall: Estimates) -> Tiles:
 
 
 def result_blocks(
-    study: Study, scores: Scores, decision: Decision, overall: Estimates, by_class: list[Estimates]
+    study: Study,
+    scores: Scores,
+    decision: Decision | None,
+    overall: Estimates,
+    by_class: list[Estimates],
 ) -> list[Block]:
     classes = study.data.classes
     counts = scores.confusion.round().astype(np.int64)
@@ -44,6 +48,7 @@ def result_blocks(
     curves = {name: each for name, each in named if each.counts.sum(axis=1).min() > 0}
     if curves:
         blocks += ranking_charts(curves, overall, two=len(classes) == 2)
+    if curves and decision:
         blocks += calibration_chart(study, scores, decision)
         if decision.threshold is not None:
             blocks.append(threshold_chart(scores.histograms[0], decision.threshold))

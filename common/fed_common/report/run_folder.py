@@ -84,7 +84,7 @@ def _summary(outcome: Outcome, findings: Findings) -> dict[str, object]:
         "epsilon": study.privacy.epsilon,
         "delta": study.privacy.delta if study.private else None,
         "test": test,
-        "decision": asdict(findings.decision) if findings.model_hash else None,
+        "decision": asdict(findings.decision) if findings.decision else None,
         "digest": outcome.digest,
         "model_sha256": findings.model_hash,
         "versions": versions(),

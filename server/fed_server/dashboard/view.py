@@ -37,7 +37,7 @@ def live_page(snapshot: Snapshot) -> str:
         Section("All studies", [_studies(studies)] if len(studies) > 1 else []),
         Section("This server", [Facts(server)]),
     ]
-    subtitle = "This page keeps itself up to date, and can change nothing."
+    subtitle = "A read-only view that keeps itself up to date."
     return render_page(Page("Dashboard", "The federation", subtitle, sections), _SCRIPT)
 
 
