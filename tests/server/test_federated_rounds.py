@@ -82,6 +82,20 @@ def test_fedavg_is_the_mean_of_the_sites_own_models(tmp_path, weighting):
     assert_allclose(model.actual(), np.average(own, axis=0, weights=shares), atol=1e-6)
 
 
+def test_fedprox_adds_exactly_mu_times_the_drift_under_server_momentum(tmp_path):
+    federation, model = opened(tmp_path, {"name": "fedavgm"}, epochs=3, proximal_mu=2)
+    weights, velocity = model.actual(), 0
+    for _ in range(3):
+        own = dict.fromkeys(SIZES, weights)
+        for site in [*SIZES] * 3:
+            own[site] = model.descend(own[site], site, 1, 2 * (own[site] - weights))
+        change = np.average(list(own.values()), axis=0, weights=list(SIZES.values())) - weights
+        velocity = 0.9 * velocity + change
+        weights = weights + velocity
+        federation.step()
+        assert_allclose(model.actual(), weights, atol=1e-6)
+
+
 def test_divergence_is_the_mean_distance_of_the_sites_models_from_their_average(tmp_path):
     federation, model = opened(tmp_path, {"name": "adaptive", "threshold": 0}, epochs=3)
     start = model.actual()

@@ -18,7 +18,7 @@ def site_statistics(study: Study, parts: Parts, progress: Callable[[float], None
     """The vector before any noise. It needs no model."""
     every = (parts.training, parts.validation, parts.test)
     classes = len(study.data.classes)
-    counts = np.stack([np.bincount(p.labels, weights(p, study), classes) for p in every])
+    counts = np.array([np.bincount(p.labels, weights(p, study), classes) for p in every], float)
     moments = np.zeros((3, statistics.column_count(study)))
     if moments.size:
         # A model's scaling must know nothing of the records that judge it.

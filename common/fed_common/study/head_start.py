@@ -71,7 +71,7 @@ def dial(sizes: Float64) -> Float64:
     """
     end = 2.0 ** (_DIAL_OCTAVES / 2 - 1)
     angles = 2 * np.pi * np.log2(np.clip(sizes, 1 / end, end)) / _DIAL_OCTAVES
-    return DIAL_GAIN * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    return np.stack([DIAL_GAIN * np.cos(angles), DIAL_GAIN * np.sin(angles)], axis=1)
 
 
 def read_dial(hands: Float64) -> float:
