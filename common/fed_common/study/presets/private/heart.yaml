@@ -1,0 +1,18 @@
+# A few steps on every patient: each further step would add noise to all of them.
+model: {name: linear, dropout: 0, squash: null}
+head_start: false
+rounds: 10
+training:
+  loss: cross-entropy
+  class_weights: false
+  optimizer: sgd
+  learning_rate: 0.5
+  rate_decay: 1
+  momentum: 0
+  weight_decay: 1e-4
+  epochs: 1
+  batch_size: 1024
+strategy: {name: fedavg, learning_rate: null}
+privacy: {sample_rate: 1, clip_norm: 1, statistics_share: 0.1}
+# A threshold fitted to a few noised validation records does worse than one half.
+evidence: {calibrate: false, threshold: probability, target: 0.5}
