@@ -53,7 +53,7 @@ def _connect(address: Address) -> socket.socket:
     except socket.gaierror:
         raise Unreachable(
             f"The name {address.host} cannot be found.",
-            "Check it with the coordinator; --address corrects it. Behind a proxy, set HTTPS_PROXY.",
+            "Check it with the coordinator (--address corrects it), or set HTTPS_PROXY.",
         ) from None
     except ConnectionRefusedError:
         raise Unreachable(

@@ -36,7 +36,7 @@ def require_budget(state: Database, number: int, study: Study, policy: Policy) -
 
 
 def charge(state: Database, number: int, study: Study, policy: Policy) -> None:
-    """A test site is not held to a budget, but its scores carry no noise, and the ledger says so."""
+    """A test site has no budget, but its scores carry no noise, and the ledger says so."""
     epsilon, delta = (math.inf, 0.0) if policy.evaluation_only else cost_of(study)
     with state.transaction():
         require_budget(state, number, study, policy)

@@ -33,7 +33,7 @@ def accept_roster(
             )
         raise Refuse(
             SiteCode.NEW_PEER_KEY,
-            f"ask {', '.join(changed)} whether that is right, then run `fed-client trust {changed[0]}`",
+            f"check with {', '.join(changed)}, then run `fed-client trust {changed[0]}`",
         )
     with state.transaction():
         for peer, key in peers.items():

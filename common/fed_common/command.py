@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.models import Default
 
 from fed_common.errors import FedwardError, disk_is_full
 from fed_common.logs import printable, start_logging
@@ -35,7 +36,9 @@ VERSION = Annotated[
 
 def new_app(summary: str | None = None) -> typer.Typer:
     # Plain help, because importing rich would take longer than all the rest.
-    return typer.Typer(help=summary, rich_markup_mode=None, pretty_exceptions_enable=False)
+    return typer.Typer(
+        help=summary or Default(None), rich_markup_mode=None, pretty_exceptions_enable=False
+    )
 
 
 def run(app: typer.Typer, prefix: str) -> None:

@@ -23,7 +23,9 @@ CREATE TABLE studies (
     started REAL, ended REAL, best_round INTEGER
 );
 CREATE TABLE members (study INTEGER, site TEXT, PRIMARY KEY (study, site));
-CREATE TABLE rounds (study INTEGER, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (study, round));
+CREATE TABLE rounds (
+    study INTEGER, round INTEGER, record TEXT NOT NULL, PRIMARY KEY (study, round)
+);
 CREATE TABLE sums (
     study INTEGER, round INTEGER, step TEXT,
     sites TEXT NOT NULL,  -- the survivor set, saved before any site is asked to sign it

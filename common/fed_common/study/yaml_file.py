@@ -85,7 +85,7 @@ def _check_expanded_size(content: bytes, source: str) -> None:
         values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(open_collections) > MAX_DEPTH or values > MAX_VALUES:
             raise FedwardError(
-                f"{source} nests deeper than {MAX_DEPTH} levels or holds over {MAX_VALUES:,} values.",
+                f"{source} nests over {MAX_DEPTH} levels deep or has over {MAX_VALUES:,} values.",
                 "Check that it is the right file.",
             )
 

@@ -69,5 +69,5 @@ def _write(state: Path, study: int | None, out: Path, finished: bool) -> None:
     from fed_server.export import read_outcome
 
     outcome, model = read_outcome(state, study, finished=finished)
-    write_run(outcome, model, out, synthetic=outcome.synthetic)
+    write_run(outcome, model, out)
     print(f"Wrote {out / 'report.html'}")
