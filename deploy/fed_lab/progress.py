@@ -30,7 +30,9 @@ class Display:
     """Writes to standard error. In a pipe or a log file, it leaves out the live line."""
 
     def __init__(self, quiet: bool) -> None:
-        self._console = Console(stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False)
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False
+        )
         self._live = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),

@@ -10,6 +10,7 @@ import numpy as np
 from fed_client.data.records import Records
 from fed_common.arrays import Float64, Int64
 from fed_common.errors import FedwardError
+from fed_common.study.schema import Study
 from fed_lab.quality import degraded
 
 MAX_SITES = 20
@@ -75,6 +76,17 @@ def _number(term: str, typed: str, low: float, high: float) -> float:
     if not low <= number <= high:
         raise FedwardError(f"'{term}' needs a number from {low:g} to {high:,.0f}.", _FORMS)
     return number
+
+
+def refuse_unfit(split: Split, sites: int | None, study: Study) -> None:
+    """What can be refused before any record is read."""
+    if split.quality and study.data.kind != "images":
+        raise FedwardError(
+            f"Only images have a quality to skew, and this study's data is {study.data.kind}.",
+            "Leave `quality` out of --split.",
+        )
+    if sites is not None:
+        site_names(sites)
 
 
 def deal(records: Records, split: Split, sites: int | None, seed: int) -> Deal:
@@ -158,9 +170,7 @@ def _by_column(
             f"Split by a column with at most {MAX_SITES}.",
         )
     if sites not in (None, len(place)):
-        raise FedwardError(
-            f"{column} gives {len(place)} sites, not {sites}.", "Leave out --sites."
-        )
+        raise FedwardError(f"{column} gives {len(place)} sites, not {sites}.", "Leave out --sites.")
     names = _names_of(list(place), column)
     value_of = np.array([place[cell] for cell in cells])
     site_of_group = _commonest(value_of, group_of)
@@ -179,14 +189,14 @@ def _by_column(
 def _names_of(values: list[str], column: str) -> list[str]:
     names: list[str] = []
     for value in values:
-        name = _slug(value)
+        name = slug(value)
         if not name[:1].isalpha():
-            name = _slug(f"{_slug(column)[:20] or 'site'} {name}")
+            name = slug(f"{slug(column)[:20] or 'site'} {name}")
         names.append(f"{name}_{len(names) + 1}" if name in (*names, TEST_SITE) else name)
     return names
 
 
-def _slug(text: str) -> str:
+def slug(text: str) -> str:
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     return re.sub(r"[^a-z0-9_]+", "-", plain).strip("-_")[:36]
 
