@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.file_labels import label_files
+from fed_client.data.file_labels import find_labels
 from fed_client.data.label_table import find_label_tables, listed
+from fed_client.data.labels import label_records
 from fed_client.data.listing import list_files, with_suffix
 from fed_client.data.matrix_file import MATRIX_SUFFIXES, read_matrix
 from fed_client.data.problems import Problem, Survey
@@ -46,15 +47,13 @@ def read_connectomes(
     problems = list(listing.problems)
     names, tables = listing.names, []
     if path.is_dir() or labelled:
-        tables = find_label_tables(spec, listing.root, site)
+        tables = find_label_tables(spec, listing.root, site, labelled=labelled)
     if path.is_dir():
         names = [name for name in names if name not in tables]
         names = names if site.files else with_suffix(names, MATRIX_SUFFIXES, problems)
     tables = tables if labelled or columns else []
-    records = label_files(
-        spec, listing.root, site, names, labelled=labelled, columns=columns, tables=tables
-    )
-    records.problems.extend(problems)
+    found = find_labels(spec, listing.root, site, names, tables, problems, labelled, columns, None)
+    records = label_records(spec, site, found, columns, problems)
 
     inputs = empty_inputs(len(records.ids), spec.input_shape[0])
     pairs = np.triu_indices(spec.regions, 1)
@@ -67,7 +66,7 @@ def read_connectomes(
             matrix = read_matrix(listing.root / name, site, spec.regions)
             matrix = _correlations(matrix, spec.regions, site, notes)
         except FedwardError as error:
-            records.problems.append(Problem(name, error.cause, error.hint))
+            problems.append(Problem(name, error.cause, error.hint))
             usable[place] = False
             continue
         inputs[place] = (matrix if spec.measure == "pearson" else _logarithm(matrix))[pairs]
@@ -75,7 +74,7 @@ def read_connectomes(
             noted[note].append(place)
     for note, places in sorted(noted.items()):
         where = listed(records.ids, np.array(places))
-        records.problems.append(Problem(where, *_NOTES[note], blocking=False))
+        problems.append(Problem(where, *_NOTES[note], blocking=False))
     return records.survey(inputs, usable)
 
 
@@ -154,7 +153,7 @@ def _ready(matrix: Float64, site: SiteFile, notes: set[str]) -> Float64:
             "not correlations: a value is beyond ±1, or the diagonal is neither 1 nor 0",
             "For Fisher's z, write `matrices: fisher-z` in data.yaml; or export Pearson's r.",
         )
-    flat = ~np.nan_to_num(matrix).any(axis=0)
+    flat = np.count_nonzero(np.nan_to_num(matrix), axis=0) == 0
     if np.isnan(matrix[np.ix_(~flat, ~flat)]).any():
         raise FedwardError("a correlation is missing", "Export the whole matrix.")
     _note_flat(int(flat.sum()), len(flat), notes)

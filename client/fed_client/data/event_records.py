@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from fed_client.data.cells import Cells
-from fed_client.data.file_labels import find_labels, joined_by_id
-from fed_client.data.labels import ID, LABEL, PATIENT, Found, LabelBook
+from fed_client.data.file_labels import find_labels
+from fed_client.data.label_book import LabelBook
+from fed_client.data.label_join import joined_by_id
+from fed_client.data.labels import ID, LABEL, PATIENT, Found
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
 from fed_client.data.table_file import TableFile

@@ -85,7 +85,7 @@ def _read(
     tables = []
     if path.is_dir() or (labelled and (LABEL not in events.columns or site.label.table)):
         read = {names[file] for file in events.read}
-        tables = find_label_tables(spec, listing.root, site, other_than=read)
+        tables = find_label_tables(spec, listing.root, site, labelled=labelled, other_than=read)
     problems += listing.problems
     problems += [problem for problem in events.problems if problem.where not in tables]
     return listing.root, events, tables if labelled or columns else []

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Cells, Mask
+from fed_client.data.cells import Cells
+from fed_client.data.label_book import UNLISTED, LabelBook
+from fed_client.data.label_join import joined
 from fed_client.data.label_table import (
-    NO_ROW,
     RowFinder,
-    find_label_tables,
     listed,
     read_label_table,
 )
@@ -20,19 +20,13 @@ from fed_client.data.labels import (
     ID,
     LABEL,
     PATIENT,
-    UNLISTED,
     Found,
-    LabelBook,
     Labelled,
-    excluded,
     label_columns,
     label_records,
 )
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
-from fed_client.data.table_file import TableFile
-from fed_client.data.values import Values
-from fed_common.arrays import Int64
 from fed_common.study.data import Data
 
 
@@ -45,14 +39,12 @@ def label_files(
     labelled: bool = True,
     columns: Sequence[str] = (),
     patients: Sequence[str] | None = None,
-    tables: Sequence[str] | None = None,
+    tables: Sequence[str],
 ) -> Labelled:
     """`names` are paths below `root`; `patients` is what files say themselves, as DICOM does."""
     problems: list[Problem] = []
-    if tables is None:
-        tables = find_label_tables(spec, root, site) if labelled or columns else []
     found = find_labels(spec, root, site, names, tables, problems, labelled, columns, patients)
-    return label_records(spec, site, found, columns, problems)
+    return label_records(spec, site, found, columns, problems, keep_faulty=False)
 
 
 def find_labels(
@@ -82,11 +74,13 @@ def find_labels(
             rows, sure = RowFinder(table, PATIENT, book).by_file(names, problems)
         else:
             return replace(found, usable=~usable)
-        found = _joined(spec, site, found, table, rows, sure, labelled, problems)
+        found = joined(spec, site, found, table, rows, sure, labelled, problems)
     if not labelled:
         return found
     if found.labels is not None:
-        return _without_contradictions(found, book, in_folders, problems)
+        # Beside a label table, a folder called 1 or 2 is as likely a visit as a class.
+        worded = [tuple(folder for folder in own if not folder.isdigit()) for own in in_folders]
+        return _without_contradictions(found, book, worded, problems)
     if names and not any(in_folders):
         (column,) = label_columns(spec, site, ())[LABEL]
         cause = f"no table here has a column '{column}', and no folder is named after a class"
@@ -95,93 +89,12 @@ def find_labels(
             "`label: {table: FILE, column: NAME}`, or map your folders under `label: {map: ...}`."
         )
         problems.append(Problem(str(root), cause, fix))
-        if not any("/" in name for name in names):
+        if spec.kind != "images" or not any("/" in name for name in names):
             return replace(found, usable=~usable)
     unknown = _unknown_folders(names, in_folders)
     texts = [own[0] if own else other for own, other in zip(in_folders, unknown, strict=True)]
     found = replace(found, labels=Cells.of(texts))
     return _without_contradictions(found, book, in_folders, problems)
-
-
-def joined_by_id(
-    spec: Data,
-    root: Path,
-    site: SiteFile,
-    found: Found,
-    tables: Sequence[str],
-    columns: Sequence[str],
-    problems: list[Problem],
-    source: str,
-) -> Found:
-    """For records that are rows of the file `source`: what the label table says of them."""
-    table = read_label_table(spec, root, tables, site, columns)
-    problems += table.problems
-    if ID in table.columns or PATIENT in table.columns:
-        key = ID if ID in table.columns else PATIENT
-        names = found.patients.tolist() if key == PATIENT else found.ids
-        finder = RowFinder(table, key, LabelBook(spec, site))
-        rows, sure = finder.by_id(names if any(names) else found.ids, problems)
-        found = _joined(spec, site, found, table, rows, sure, True, problems)
-    if found.labels is not None:
-        return found
-    if not table.problems:
-        (column,) = label_columns(spec, site, ())[LABEL]
-        fix = (
-            "Name yours in data.yaml: `label: {column: NAME}`. If it is in another table, add "
-            "`table: FILE` there, and name the column that both have with `id`."
-        )
-        problems.append(Problem(source, f"no column '{column}' of labels", fix))
-    return found
-
-
-def _joined(
-    spec: Data,
-    site: SiteFile,
-    found: Found,
-    table: TableFile,
-    rows: Int64,
-    sure: Mask,
-    labelled: bool,
-    problems: list[Problem],
-) -> Found:
-    """`found`, with what each record's row of the label table adds."""
-    has_row = rows != NO_ROW
-    owners = np.flatnonzero(has_row)
-
-    def cells(key: str) -> Cells:
-        padded = Cells.joined([table.column(key), Cells.blank(1)])
-        return padded.take(rows)
-
-    # Files that share a row, such as two runs of one scan, are one patient's.
-    shared = has_row & (np.bincount(rows + 1)[rows + 1] > 1)
-    choices = zip(
-        cells(PATIENT).tolist(), found.patients.tolist(), cells(ID).tolist(), shared, strict=True
-    )
-    patients = Cells.of([column or own or key * bool(many) for column, own, key, many in choices])
-    named = site.patient or spec.patient
-    if named and named.column and PATIENT not in table.columns and not any(found.patients.texts):
-        problems.append(no_patient_column(table.files[0], site.name_of(named.column)))
-    labels, usable = found.labels, found.usable & sure
-    if labelled and LABEL in table.columns:
-        labels = cells(LABEL)
-        lost = usable & ~has_row & ~excluded(site, found.ids, patients, [])
-        fix = f"Add a row to {table.files[0]}, or list it under exclude in data.yaml."
-        if lost.any():
-            problems.append(
-                Problem(found.where(np.flatnonzero(lost)), "not in the label table", fix)
-            )
-        usable &= ~lost
-    columns = {
-        name: (Values(name, column.take(rows[owners]), table, rows[owners]), owners)
-        for name, column in table.columns.items()
-        if name not in (ID, LABEL, PATIENT)
-    }
-    return Found(found.ids, labels, patients, found.columns | columns, found.where, usable)
-
-
-def no_patient_column(file: str, column: str) -> Problem:
-    fix = "Name yours in data.yaml: `patient: {column: NAME}`."
-    return Problem(file, f"no column '{column}' of patient ids", fix)
 
 
 def _patients(
@@ -242,10 +155,9 @@ def _without_contradictions(
     assert found.labels is not None
     meaning = cache(book.meaning)
     labels = found.labels.map(meaning, np.int64).tolist()
-    # A folder called 1 or 2 is as likely a visit or a series as a class.
     torn = found.usable & np.array(
         [
-            label >= 0 and any(meaning(f) != label and not f.isdigit() for f in folders)
+            label >= 0 and any(meaning(folder) != label for folder in folders)
             for label, folders in zip(labels, in_folders, strict=True)
         ],
         bool,

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fed_client.data.cells import Mask
-from fed_client.data.labels import ID, LABEL, PATIENT, LabelBook, label_columns
+from fed_client.data.label_book import LabelBook
+from fed_client.data.labels import ID, LABEL, PATIENT, label_columns
 from fed_client.data.listing import path_key
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
@@ -35,7 +36,12 @@ def id_columns(spec: Data, site: SiteFile) -> Sequence[str]:
 
 
 def find_label_tables(
-    spec: Data, root: Path, site: SiteFile, other_than: Collection[str] = ()
+    spec: Data,
+    root: Path,
+    site: SiteFile,
+    *,
+    labelled: bool = True,
+    other_than: Collection[str] = (),
 ) -> list[str]:
     """The table that data.yaml names, or those at the top of `root` that have the label column.
 
@@ -53,20 +59,17 @@ def find_label_tables(
         and not path.name.startswith((".", "~$"))
         and path_key(path.name) not in excluded
         and path.is_file()
-        and _has_column(path, column, site)
+        and _has_column(path, column, site, labelled)
     ]
 
 
-def _has_column(path: Path, column: str, site: SiteFile) -> bool:
-    # Any bytes pass as Latin-1, so a table in a wrong encoding is found, and then reported as such.
-    dialect = site.label_dialect
-    for attempt in (dialect, dialect.model_copy(update={"encoding": "latin-1"})):
-        try:
-            with open_table(path, [column], attempt) as table:
-                return column_key(column) in map(column_key, table.header)
-        except FedwardError:
-            continue
-    return path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
+def _has_column(path: Path, column: str, site: SiteFile, labelled: bool) -> bool:
+    try:
+        with open_table(path, [column], site.label_dialect) as table:
+            return column_key(column) in map(column_key, table.header)
+    except FedwardError:
+        # It may hold the labels, so reading it must report why it cannot be read.
+        return labelled and path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
 
 
 def read_label_table(

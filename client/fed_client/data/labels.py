@@ -1,54 +1,29 @@
 """What is known of records besides their inputs: label, patient, subgroups and other columns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fed_client.data.cells import Cells, Mask, rows_by_number
+from fed_client.data.cells import Cells, Mask
+from fed_client.data.label_book import (
+    IGNORED,
+    UNLISTED,
+    LabelBook,
+    under_two_labels,
+    unlisted_labels,
+)
 from fed_client.data.problems import Problem, Survey
 from fed_client.data.records import Records, Rows
 from fed_client.data.site_file import SiteFile
 from fed_client.data.values import ALWAYS_MISSING, UNKNOWN, Interpreter, Values
 from fed_common.arrays import Int64
-from fed_common.errors import FedwardError
 from fed_common.study.data import Data
-from fed_common.study.spelling import Spellings, code_key, folded
-
-IGNORED, UNLISTED = -2, -3
-_LISTED_ONE_BY_ONE = 50
+from fed_common.study.spelling import code_key, folded
 
 # Keys of wanted columns. A study's names have no leading space, so none can collide with them.
 LABEL, ID, PATIENT = " label", " id", " patient"
-
-
-class LabelBook:
-    """What each spelling of a label means: the site's reading first, then the study's."""
-
-    def __init__(self, spec: Data, site: SiteFile) -> None:
-        classes = {folded(name): place for place, name in enumerate(spec.classes)}
-        mapped = {folded(text): classes[folded(name)] for text, name in spec.label.map.items()}
-        self._study = Spellings(
-            classes | mapped | dict.fromkeys(map(folded, spec.label.ignore), IGNORED)
-        )
-        own = dict.fromkeys(site.label.ignore, IGNORED)
-        for text, name in site.label.map.items():
-            meaning = classes.get(folded(name), self._study.get(name))
-            if meaning is None:
-                raise FedwardError(
-                    f"data.yaml maps the label '{text}' to '{name}', which the study lacks.",
-                    f"Map it to one of {', '.join(spec.classes)}, or list it under label.ignore.",
-                )
-            own[text] = meaning
-        self._site = Spellings(own)
-
-    def meaning(self, text: str) -> int:
-        """A class's place, IGNORED or UNLISTED."""
-        for spellings in (self._site, self._study):
-            if (meaning := spellings.get(text)) is not None:
-                return meaning
-        return UNLISTED
 
 
 @dataclass(frozen=True)
@@ -82,7 +57,7 @@ class Labelled:
     ignored: dict[str, int]
 
     def survey(self, inputs: Rows, usable: Mask | None = None) -> Survey:
-        """With one row of `inputs` for each kept record."""
+        """With one row of `inputs` for each kept record, of which some may not be `usable`."""
         rows = np.arange(len(self.kept))
         records = Records(
             ids=self.ids,
@@ -95,8 +70,9 @@ class Labelled:
             view_counts=np.ones_like(rows),
             columns=self.columns,
         )
-        if usable is not None and not usable.all():
-            records = records.take(rows[usable])
+        sound = (self.labels != UNLISTED) & (True if usable is None else usable)
+        if not sound.all():
+            records = records.take(rows[sound])
         # A column that is both a feature and a subgroup is read twice.
         return Survey(records, list(dict.fromkeys(self.problems)), self.ignored)
 
@@ -114,23 +90,35 @@ def label_columns(spec: Data, site: SiteFile, columns: Sequence[str]) -> dict[st
 
 
 def label_records(
-    spec: Data, site: SiteFile, found: Found, columns: Sequence[str], problems: list[Problem]
+    spec: Data,
+    site: SiteFile,
+    found: Found,
+    columns: Sequence[str],
+    problems: list[Problem],
+    *,
+    keep_faulty: bool = True,
 ) -> Labelled:
-    """Give each candidate its class and patient, and set aside what is ignored or excluded."""
-    keep = found.usable & ~excluded(site, found.ids, found.patients, problems)
+    """Give each candidate its class and patient, and set aside what is ignored or excluded.
+
+    With `keep_faulty`, one whose label has a problem stays until `Labelled.survey`, so that the
+    problems of its values are listed too.
+    """
+    keep = ~excluded(site, found.ids, found.patients, problems)
     labels = np.full(len(keep), -1, np.int64)
     ignored: dict[str, int] = {}
     if found.labels is not None:
         labels = found.labels.map(LabelBook(spec, site).meaning, np.int64)
-        ignored = dict(Counter(found.labels.take(keep & (labels == IGNORED)).tolist()))
-        unlisted = np.flatnonzero(keep & (labels == UNLISTED))
-        problems += _unlisted(spec, found.labels.take(unlisted), unlisted, found.where)
-        keep &= labels >= 0
+        sound = keep & found.usable
+        ignored = dict(Counter(found.labels.take(sound & (labels == IGNORED)).tolist()))
+        unlisted = np.flatnonzero(sound & (labels == UNLISTED))
+        problems += unlisted_labels(spec, found.labels.take(unlisted), unlisted, found.where)
+    labels[~found.usable] = UNLISTED
+    keep &= (labels != IGNORED) & (keep_faulty | (labels != UNLISTED))
     kept = np.flatnonzero(keep)
     ids = [found.ids[place] for place in kept.tolist()]
     patients, groups = _patients(found.patients.take(kept), ids)
     if found.labels is not None and spec.label.per_patient:
-        problems += _under_two_labels(spec, labels[kept], groups, patients, kept, found.where)
+        problems += under_two_labels(spec, labels[kept], groups, patients, kept, found.where)
     place_of = np.cumsum(keep) - 1
     values = {
         name: (cells.take(keep[owners]), place_of[owners[keep[owners]]])
@@ -177,48 +165,6 @@ def _patients(cells: Cells, ids: list[str]) -> tuple[list[str], Int64]:
         for key, name in zip(keys, ids, strict=True)
     ]
     return patients, Cells.of(patients).codes.astype(np.int64)
-
-
-def _unlisted(
-    spec: Data, texts: Cells, records: Int64, where: Callable[[Int64], str]
-) -> Iterator[Problem]:
-    fix = (
-        f"In data.yaml, map it to one of {', '.join(spec.classes)} with "
-        "`label: {map: {SPELLING: CLASS}}`, or leave such records out with "
-        "`label: {ignore: [SPELLING]}`. An empty label is spelled ''."
-    )
-    numbers = np.unique(texts.numbered(folded), return_inverse=True)[1]
-    for number, rows in rows_by_number(np.minimum(numbers, _LISTED_ONE_BY_ONE)):
-        text = texts[rows[0]][:60]
-        cause = f"the label '{text}' is not in the study" if text else "no label"
-        more = ", nor are many others" * (number == _LISTED_ONE_BY_ONE)
-        yield Problem(where(records[rows]), cause + more, fix)
-
-
-def _under_two_labels(
-    spec: Data,
-    labels: Int64,
-    groups: Int64,
-    patients: list[str],
-    records: Int64,
-    where: Callable[[Int64], str],
-) -> Iterator[Problem]:
-    one_label = np.zeros(len(groups), np.int64)
-    one_label[groups] = labels
-    torn = np.unique(groups[labels != one_label[groups]])
-    fix = (
-        "Correct the label, or write `exclude: [patient ID]` in data.yaml. If a patient's records "
-        "may differ, the study must say `label: {per_patient: false}`."
-    )
-    listed = np.flatnonzero(np.isin(groups, torn[:_LISTED_ONE_BY_ONE]))
-    for _, rows in rows_by_number(groups[listed]):
-        own = listed[rows]
-        names = " and ".join(spec.classes[label] for label in np.unique(labels[own]))
-        yield Problem(where(records[own]), f"patient {patients[own[0]]} is labelled {names}", fix)
-    if len(torn) > _LISTED_ONE_BY_ONE:
-        rest = records[np.isin(groups, torn[_LISTED_ONE_BY_ONE:])]
-        cause = f"{len(torn) - _LISTED_ONE_BY_ONE:,} more patients have two labels"
-        yield Problem(where(rest), cause, fix)
 
 
 def _fill_subgroups(

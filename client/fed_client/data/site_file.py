@@ -1,5 +1,6 @@
 """data.yaml: how a site's own files map onto a study's words."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -122,13 +123,16 @@ class SiteFile(Dialect):
 
     def column(self, name: str) -> Column:
         """The site's side of the column that the study calls `name`."""
-        key = column_key(name)
-        return next((own for k, own in self.columns.items() if column_key(k) == key), _AS_NAMED)
+        return self._columns_by_key.get(column_key(name), _AS_NAMED)
+
+    @cached_property
+    def _columns_by_key(self) -> dict[str, Column]:
+        return {column_key(name): own for name, own in self.columns.items()}
 
     def name_of(self, name: str) -> str:
         return self.column(name).name or name
 
-    @property
+    @cached_property
     def label_dialect(self) -> Dialect:
         """The label table shares the site's encoding and decimal mark, but not its header."""
         given = self.label.model_dump(include=set(Dialect.model_fields), exclude_unset=True)

@@ -12,6 +12,7 @@ from fed_client.data.duplicates import Links, Pair, find_copies
 from fed_client.data.images.likeness import Likeness
 from fed_client.data.problems import Problem, Survey
 from fed_client.data.records import Records
+from fed_client.data.repeats import first_alike
 from fed_client.data.shortcuts import feature_shortcuts
 from fed_client.data.site_file import SiteFile, read_site_file
 from fed_common.arrays import Int64
@@ -65,7 +66,9 @@ def survey(
             groups = _joined(records.groups, copies.twins)
             records = replace(records, groups=groups, twins=copies.twins)
             problems += _under_two_labels(records, copies.pairs, spec.classes)
-        elif isinstance(spec, Table | Events):
+        else:
+            records = replace(records, groups=_joined(records.groups, first_alike(records)))
+        if isinstance(spec, Table | Events):
             problems += feature_shortcuts(spec, records)
         problems += _absent_classes(records, spec.classes)
     progress(1.0)

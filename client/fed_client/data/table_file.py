@@ -2,28 +2,32 @@
 
 import re
 from array import array
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from fed_client.data.cells import Cells
-from fed_client.data.numerals import has_two_readings, marks_in, number
+from fed_client.data.numerals import has_two_readings, marks_in
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import Dialect
 from fed_client.data.table_rows import MAX_ROWS, TableRows, open_table
+from fed_client.data.table_shape import (
+    SHOWN,
+    Wanted,
+    find_columns,
+    lacking_columns,
+    places,
+    whole_rows,
+)
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
-from fed_common.study.spelling import column_key, folded
+from fed_common.study.spelling import folded
 
 _CELLS_AT_ONCE = 200_000
-_PLACES_SHOWN = 10
-
-Wanted = Mapping[str, Sequence[str]]
-"""For each column that the caller wants, the names that it may have, the likeliest first."""
+_ROW = re.compile(r"(?:(.+) )?row (\d{1,12})")
 
 
 @dataclass
@@ -51,16 +55,10 @@ class TableFile:
 
     def where(self, rows: Int64) -> str:
         """The first few of `rows`, as people find them."""
-        by_file: dict[str, list[str]] = {}
-        for row in rows[:_PLACES_SHOWN]:
-            name = self.files[self.file_of_row[row]]
-            by_file.setdefault(name, []).append(str(self.row_numbers[row]))
-        places = "; ".join(
-            f"{name} row{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
-            for name, numbers in by_file.items()
-        )
-        more = len(rows) - _PLACES_SHOWN
-        return f"{places} and {more:,} more" if more > 0 else places
+        by_file: dict[str, list[int]] = {}
+        for row in rows[:SHOWN]:
+            by_file.setdefault(self.files[self.file_of_row[row]], []).append(self.row_numbers[row])
+        return places(by_file, len(rows))
 
     @cached_property
     def mark(self) -> str | None:
@@ -150,22 +148,22 @@ class _Gathered:
         self._batch: list[list[str]] = []
 
     def add(self, table: TableRows, file: int, name: str) -> None:
-        places = _find_columns(table.header, self.wanted)
-        lacking = [key for key in (*self.required, *self.expected) if key not in places]
+        found = find_columns(table.header, self.wanted)
+        lacking = [key for key in (*self.required, *self.expected) if key not in found]
         if lacking:
             names = [self.wanted[key][0] for key in lacking]
-            self.problems += _lacking(name, names, table.header, bool(places))
-            if not places or lacking[0] in self.required:
+            self.problems += lacking_columns(name, names, table.header, bool(found))
+            if not found or lacking[0] in self.required:
                 return
         self.header = self.header or table.header
-        if places != self._places:
+        if found != self._places:
             self.flush()
-            self._places = places
-        self.found.update(places)
+            self._places = found
+        self.found.update(found)
         self.separators.add(table.separator)
         excluded = {int(row[2]) for row in self.excluded if row[1] in (None, folded(name))}
-        at_once = max(1000, _CELLS_AT_ONCE // len(table.header))
-        for row_number, cells in _whole_rows(table, name, excluded, self.problems):
+        at_once = max(100, _CELLS_AT_ONCE // len(table.header))
+        for row_number, cells in whole_rows(table, name, excluded, self.problems):
             self._batch.append(cells)
             self.row_numbers.append(row_number)
             self.file_of_row.append(file)
@@ -182,84 +180,3 @@ class _Gathered:
                 parts.append(Cells.of([cells[place] for cells in self._batch]))
         self._batch = []
         self.progress(self.share)
-
-
-_ROW = re.compile(r"(?:(.+) )?row (\d{1,12})")
-
-
-def _find_columns(header: list[str], wanted: Wanted) -> dict[str, int]:
-    by_key: dict[str, list[int]] = {}
-    for place, name in enumerate(header):
-        by_key.setdefault(column_key(name), []).append(place)
-    places = {}
-    for key, names in wanted.items():
-        found = next((by_key[name] for name in map(column_key, names) if name in by_key), [])
-        if len(found) > 1:
-            raise FedwardError(
-                f"{len(found)} columns are named '{header[found[0]]}'", "Rename all but one."
-            )
-        if found:
-            places[key] = found[0]
-    return places
-
-
-def _lacking(file: str, names: list[str], header: list[str], some: bool) -> Iterator[Problem]:
-    if not some:
-        yield Problem(
-            file,
-            f"no header names any of the columns {', '.join(names[:_PLACES_SHOWN])}",
-            "In data.yaml, map your names under `columns`; or, if the file has no header, list "
-            "its columns under `header`; or, if it is not data, list it under `exclude`.",
-        )
-        return
-    for name in names:
-        close = get_close_matches(column_key(name), list(map(column_key, header)), n=1)
-        yield Problem(
-            file,
-            f"no column '{name}'" + (f" (is it '{close[0]}'?)" if close else ""),
-            "Give your name for it in data.yaml, as in `columns: {age: AgeYears}`. For a feature "
-            "that you do not record, write `columns: {age: {absent: true}}`.",
-        )
-
-
-def _whole_rows(
-    table: TableRows, name: str, excluded: set[int], problems: list[Problem]
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows that have a cell for each column. Any other, unless it is empty, is a problem."""
-    width = max(place for place, column in enumerate(table.header, 1) if column)
-    # A separator that ends the header may or may not end the rows, so only its cell may be absent.
-    most = len(table.header)
-    uneven = []
-    left_out = 0
-    for row_number, cells in table.rows:
-        if not cells or not (cells[0].strip() or "".join(cells).strip()):
-            continue
-        if row_number in excluded:
-            left_out += 1
-        elif len(cells) == width:
-            yield row_number, cells
-        elif table.separator is None:
-            yield row_number, cells + [""] * (width - len(cells))
-        elif len(cells) > width and not "".join(cells[most:]).strip():
-            yield row_number, cells
-        else:
-            uneven.append(row_number)
-    strays = [
-        row_number
-        for row_number, cells in table.above
-        if row_number not in excluded and sum(number(c, ".") >= 0 for c in cells) > width / 2
-    ]
-    fix = "Correct it, or leave it out in data.yaml, as in `exclude: [row 7]`."
-    if uneven:
-        cause = f"not the header's {width} cells: a note, a cut line, or a separator in a value"
-        problems.append(Problem(_numbered(name, uneven), cause, fix))
-    if strays:
-        problems.append(Problem(_numbered(name, strays), "numbers above the header", fix))
-    if left_out:
-        cause = f"{left_out:,} row(s) left out: listed under exclude"
-        problems.append(Problem(name, cause, "None, if that is meant.", blocking=False))
-
-
-def _numbered(name: str, row_numbers: list[int]) -> str:
-    rows = np.arange(len(row_numbers))
-    return TableFile([name], np.zeros_like(rows), np.array(row_numbers), {}).where(rows)

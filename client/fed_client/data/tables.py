@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fed_client.data.cells import rows_by_number
-from fed_client.data.file_labels import joined_by_id, no_patient_column
+from fed_client.data.label_join import joined_by_id, no_patient_column
 from fed_client.data.label_table import find_label_tables, id_columns
 from fed_client.data.labels import ID, LABEL, PATIENT, Found, label_columns, label_records
 from fed_client.data.listing import list_files, with_suffix
@@ -133,12 +133,16 @@ def _inputs(
         start += feature.width
         if name not in table.columns or site.column(name).absent:
             continue
+        before = len(problems)
         values = Values(name, table.columns[name].take(kept), table, kept)
         if feature.categories:
             levels = interpreter.levels(values, feature.categories)[:, None]
             np.copyto(block, levels == np.arange(feature.width), where=levels >= 0)
         else:
             block[:, 0] = interpreter.scaled(values, feature, kept)
+        if len(kept) > 1 and len(problems) == before and np.isnan(block).all():
+            fix = "None is needed if you do not record it."
+            problems.append(Problem(table.files[0], f"{name} is missing in every row", fix, False))
     blank = np.isnan(inputs).all(axis=1)
     if blank.any() and not any(problem.blocking for problem in problems):
         fix = "Fill the row in, or leave it out in data.yaml, as in `exclude: [row 7]`."

@@ -126,7 +126,7 @@ class Interpreter:
             "Map your spellings in data.yaml, as in `columns: {sex: {map: {F: 0, M: 1}}}`, or "
             "list a code for not measured under `missing`.",
         )
-        return np.maximum(levels, UNKNOWN)
+        return np.where(levels == _UNDECLARED, UNKNOWN, levels)
 
     def _missing_codes(self, name: str) -> tuple[str, ...]:
         feature = self._features.get(column_key(name))
@@ -146,7 +146,8 @@ class Interpreter:
         self, values: Values, feature: Feature, outside: Mask, scaled: Float64, records: Int64
     ) -> Iterator[Problem]:
         count, measured = int(outside.sum()), int((~np.isnan(scaled)).sum())
-        span = "{:g} to {:g} {}".format(*feature.range or (), feature.unit or "").strip()
+        span = " to ".join(f"{end:g}" for end in feature.range or ())
+        span += f" {feature.unit}" if feature.unit else ""
         cause = f"is outside {span} in {count:,} of {measured:,} values"
         common = count > _WRONG_UNIT_SHARE * measured
         if common and (not self._tolerant or len(set(records[outside])) > _WRONG_UNIT_RECORDS):

@@ -15,6 +15,8 @@ _SUMMARIES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "mean": lambda values, within: (values * within).sum(1) / within.sum(1),
     "min": lambda values, within: values.masked_fill(~within, torch.inf).amin(1),
     "max": lambda values, within: values.masked_fill(~within, -torch.inf).amax(1),
+    "deviation": lambda values, within: _SUMMARIES["mean"](values.abs(), within),
+    "last-deviation": lambda values, within: _SUMMARIES["last"](values, within).abs(),
 }
 
 
@@ -35,14 +37,14 @@ class _Summaries(nn.Module):
     def __init__(self, columns: int, names: Sequence[str]) -> None:
         super().__init__()
         self.columns = columns
-        self.names = names
+        self.of_values = [name for name in names if name != "ever"]
+        self.of_masks = ["mean", "max"] if "ever" in names else ["mean"]
 
     def forward(self, inputs: Tensor) -> Tensor:
         steps, within = _unpack(inputs)
         values, masks = steps[..., : self.columns], steps[..., self.columns :]
-        return torch.cat(
-            [_summarise(values, within, self.names), _summarise(masks, within, ["mean"])], dim=1
-        )
+        summaries = [_SUMMARIES[name](values, within) for name in self.of_values]
+        return torch.cat([*summaries, _summarise(masks, within, self.of_masks)], dim=1)
 
 
 class _Recurrent(nn.Module):
@@ -68,8 +70,8 @@ def _as_row(study: Study, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     if len(shape) == 1:
         return nn.Identity(), shape[0]
     columns, names = study.data.input_shape[-1], study.model.summaries or ("last", "mean")
-    masks = shape[-1] - 1 - columns
-    return _Summaries(columns, names), columns * len(names) + masks
+    masks, row = shape[-1] - 1 - columns, _Summaries(columns, names)
+    return row, columns * len(row.of_values) + masks * len(row.of_masks)
 
 
 def linear(study: Study, shape: tuple[int, ...]) -> nn.Module:

@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -44,6 +44,11 @@ class Patient(Section):
     """A folder in the file's path: 1 is the first below the data folder, -1 holds the file."""
     pattern: str | None = Field(None, min_length=1, max_length=200)
     """A regular expression that finds the id in a file's name: its first group, or all of it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _column_alone(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str) else given
 
     @field_validator("pattern")
     @classmethod

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 Meaning = TypeVar("Meaning")
 
-_WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0{0,2})?")
+_WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:[.,]0*)?(?:e\+00)?")
 
 
 def folded(text: str) -> str:
