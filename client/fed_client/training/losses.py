@@ -43,19 +43,26 @@ def _class_weights(setting: Setting) -> Tensor:
     return torch.where(present, 1 / (present.sum() * setting.shares), 1.0)
 
 
+def _prior(setting: Setting) -> Tensor:
+    """One more record of each class keeps the logit of an absent one finite."""
+    return (setting.class_counts + 1).log() * setting.study.training.prior_correction
+
+
 def cross_entropy(setting: Setting) -> Loss:
     weights, smoothing = _class_weights(setting), setting.study.training.label_smoothing
+    prior = _prior(setting)
     return lambda logits, labels: (
         weights[labels]
-        * functional.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
+        * functional.cross_entropy(logits + prior, labels, reduction="none", label_smoothing=smoothing)
     )
 
 
 def focal(setting: Setting) -> Loss:
     weights, gamma = _class_weights(setting), setting.study.training.focal_gamma
+    prior = _prior(setting)
 
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
-        surprise = functional.cross_entropy(logits, labels, reduction="none")
+        surprise = functional.cross_entropy(logits + prior, labels, reduction="none")
         # With γ below 1, the slope at a perfect prediction would be infinite.
         doubt = (-torch.expm1(-surprise)).clamp(min=1e-12)
         return weights[labels] * doubt**gamma * surprise
@@ -64,7 +71,7 @@ def focal(setting: Setting) -> Loss:
 
 
 def _overlap(alpha: Tensor) -> Loss:
-    """Tversky's loss on soft counts: of the positive class, or the mean of each against the rest."""
+    """Tversky's loss on soft counts: the positive class's, or the mean of each against the rest."""
 
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
         predicted, true = logits.softmax(1), functional.one_hot(labels, len(alpha))

@@ -82,7 +82,7 @@ class Runner:
     def logits(
         self, records: Records, progress: Progress = lambda done: None, exact: bool = False
     ) -> Float32:
-        """Each record's mean over its views. `exact` is in float32 throughout, and keeps nothing."""
+        """Each record's mean over its views. `exact` is all in float32, and keeps nothing."""
         if exact:
             return self._mean(self.network, self._classes, records, progress, exact)
         features = torch.from_numpy(self.features(records, progress)).to(self.device)

@@ -36,7 +36,7 @@ def tally_scores(
 
 
 def class_loss(runner: Runner, study: Study, parts: Parts, request: Request) -> Contribution:
-    """The global model's total cross-entropy on each class's training records, then their counts."""
+    """The global model's total cross-entropy on each class's training records, then the counts."""
     labels, classes = parts.training.labels, len(study.data.classes)
     runner.load(request.inputs["model"])
     chances = Decision().log_probabilities(runner.logits(parts.training, request.progress))

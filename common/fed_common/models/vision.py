@@ -65,6 +65,7 @@ class _Timm(nn.Module):
         self.staged = bool(layers) and hasattr(net, "forward_intermediates")
         self.pooling = pooling if self.staged else None
         if self.pooling:
+            self.taps = self.taps[: self.pooling.depth]
             net.prune_intermediate_layers(self.taps[-1:], prune_norm=True, prune_head=True)
             if hasattr(net, "pre_logits"):
                 net.pre_logits = nn.Identity()
@@ -98,8 +99,11 @@ class _GoogLeNet(nn.Module):
     def __init__(self, pooling: Pooling | None) -> None:
         super().__init__()
         self.net = GoogLeNet(aux_logits=False, init_weights=False)
-        del self.net.avgpool, self.net.dropout, self.net.fc
         self.pooling = pooling or Pooling(mean=(0, 0, 0, 1))
+        names = [name for name, _ in self.net.named_children()]
+        last = self.stage_ends[self.pooling.depth - 1].removeprefix("net.")
+        for name in names[names.index(last) + 1 :]:
+            delattr(self.net, name)
 
     def forward(self, images: Tensor) -> Tensor:
         return pool(self.stages(images), self.pooling)

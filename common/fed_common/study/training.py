@@ -12,7 +12,9 @@ STAGES = 4
 
 # No ':' or '/', with which timm would read a name as a place to fetch from.
 PlainName = Annotated[str, AnyCase, Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,99}$")]
-Summary = Annotated[Literal["first", "last", "mean", "min", "max"], AnyCase]
+Summary = Annotated[
+    Literal["first", "last", "mean", "min", "max", "deviation", "last-deviation", "ever"], AnyCase
+]
 _Side = Annotated[int, Field(ge=0, le=8)]
 _Grids = tuple[_Side, _Side, _Side, _Side]
 _Units = Annotated[int, Field(ge=1, le=8192)]
@@ -32,9 +34,15 @@ class Pooling(Section):
     std: _Grids = (0, 0, 0, 0)
     """Grids for each channel's standard deviation."""
 
+    @property
+    def depth(self) -> int:
+        """The last stage that is used. Later ones are cut off, and cost nothing."""
+        grids = zip(self.mean, self.max, self.std, strict=True)
+        return max((stage for stage, sides in enumerate(grids, 1) if any(sides)), default=0)
+
     @model_validator(mode="after")
     def _pools_something(self) -> Self:
-        if not any(self.mean + self.max + self.std):
+        if not self.depth:
             raise ValueError("every grid is 0, which leaves no features: set one to 1")
         return self
 
@@ -55,9 +63,11 @@ class Model(Section):
     """The units in each layer of `mlp`, `lstm` and `gru`."""
     masks: bool | None = None
     """Whether the model also sees which values are missing; null means for events only."""
-    summaries: tuple[Summary, ...] | None = Field(None, min_length=1, max_length=5)
+    summaries: tuple[Summary, ...] | None = Field(None, min_length=1, max_length=8)
     """Each variable's summaries over time. `linear` and `mlp` see only these (null: last and
-    mean); the classifier of `lstm` and `gru` sees them beside the last state (null: none)."""
+    mean); the classifier of `lstm` and `gru` sees them beside the last state (null: none).
+    `deviation` is the mean distance from the usual value, for what is bad both high and low;
+    `last-deviation` is the last such distance, and `ever` says whether it was measured at all."""
     squash: float | None = Field(None, gt=0)
     """Tames outliers: a value z standard deviations from the mean becomes squash·tanh(z/squash)."""
     pooling: Pooling | None = None
@@ -108,6 +118,9 @@ class Training(Section):
     """`cross-entropy`, `focal`, `dice`, `tversky`, `fediic`, or a plug-in."""
     class_weights: bool = False
     """For `cross-entropy` and `focal`: each class that a site has counts equally there."""
+    prior_correction: bool = False
+    """For `cross-entropy` and `focal`: add the log of each class's share at the site to its logit
+    while training, so that a site's own prevalence does not pull on the shared model."""
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     """For `cross-entropy`: the share of each label that is spread over all classes."""
     focal_gamma: float = Field(2.0, ge=0, le=10)
