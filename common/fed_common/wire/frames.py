@@ -33,6 +33,10 @@ def lengths(prefix: bytes, limit: int) -> tuple[int, int]:
 
 def decode(header: bytes, payload: int) -> Message:
     try:
+        # Walk it first, building nothing: msgpack gives a list its claimed length at once.
+        walker = msgpack.Unpacker(read_size=len(header), max_buffer_size=len(header))
+        walker.feed(header)
+        walker.skip()
         name, fields = msgpack.unpackb(header, max_array_len=2**14, max_map_len=2**10)
         message = BY_NAME[name].model_validate(fields)
     except (ValueError, TypeError, KeyError, msgpack.UnpackException):
