@@ -89,21 +89,22 @@ class Model:
             else:
                 path = Path(folder, "table.csv")
                 data.to_csv(path, index=False)
-            found = survey(
-                self.study.data,
-                path,
-                Path(folder, "cache"),
-                labelled=False,
-                progress=lambda done: progress(done * _SHARE_OF_READING),
+            records = self.read(
+                path, Path(folder, "cache"), lambda done: progress(done * _SHARE_OF_READING)
             )
-            records = found.require_clean()
-            for line in listing(found.problems):
-                log.warning("%s", line)
-            for reason, count in found.ignored.items():
-                log.warning("Left out %d: %s", count, reason)
             return self.predict_records(
                 records, lambda done: progress(1 - (1 - done) * (1 - _SHARE_OF_READING))
             )
+
+    def read(self, path: Path, cache: Path, progress: Progress = lambda done: None) -> Records:
+        """The records at `path`, which last as long as `cache`. What is left out is logged."""
+        found = survey(self.study.data, path, cache, labelled=False, progress=progress)
+        records = found.require_clean()
+        for line in listing(found.problems):
+            log.warning("%s", line)
+        for reason, count in found.ignored.items():
+            log.warning("Left out %d: %s", count, reason)
+        return records
 
     def predict_records(
         self, records: Records, progress: Progress = lambda done: None

@@ -9,7 +9,7 @@ from fed_common.models.network import Network
 _WEIGHT = 2.0
 _COLDEST_PAIR = 0.07
 _PROTOTYPE_TEMPERATURE = 0.1
-_SPREADING_STEPS, _SPREADING_RATE = 200, 0.1
+_SPREADING_STEPS, _SPREADING_RATE = 200, 0.3
 
 
 class Contrast:
@@ -44,10 +44,10 @@ def spread(rows: Tensor) -> Tensor:
     """Unit vectors, pushed apart by descending each one's largest cosine to another."""
     points = functional.normalize(rows, dim=1)
     itself = torch.eye(len(points), dtype=torch.bool, device=points.device)
-    for _ in range(_SPREADING_STEPS):
+    for rate in torch.linspace(_SPREADING_RATE, 0, _SPREADING_STEPS).tolist():
         nearest = (points @ points.T).masked_fill(itself, -torch.inf).argmax(1)
         pairs = functional.one_hot(nearest, len(points)).float()
         slope = (pairs + pairs.T) @ points
         slope -= (slope * points).sum(1, keepdim=True) * points  # Stay on the sphere.
-        points = functional.normalize(points - _SPREADING_RATE * slope, dim=1)
+        points = functional.normalize(points - rate * slope, dim=1)
     return points

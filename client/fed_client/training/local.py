@@ -106,7 +106,7 @@ def train(
     with seeded(int(random.integers(2**63))):
         for _ in range(epochs):
             batches = objective.batches(random.permutation(len(objective)))
-            if len(batches[-1]) == 1:
+            if len(batches[-1]) == 1:  # One example has no spread for BatchNorm to measure.
                 _use_running_statistics(runner.network)
             for examples in batches:
                 request.progress(steps / (epochs * len(batches)))
@@ -121,7 +121,6 @@ def train(
 
 
 def _use_running_statistics(network: nn.Module) -> None:
-    """One example has no spread for BatchNorm to measure."""
     for module in network.modules():
         if hasattr(module, "running_mean"):
             module.training = False
@@ -141,16 +140,19 @@ def full_gradient(
     runner.load(request.inputs["model"])
     objective = Objective(runner, study, records, request, augmented=False)
     weights = unfreeze(runner.network, moving)
+    _use_running_statistics(runner.network)
     for module in runner.network.modules():
-        module.training = isinstance(module, nn.RNNBase)  # cuDNN has no backward pass otherwise.
+        if type(module).__name__.startswith("Drop"):  # torch's Dropout and timm's DropPath
+            module.eval()
     # Records come sorted by class, and a loss that couples a batch needs a mixed one.
     batches = objective.batches(np.random.default_rng(study.seed).permutation(len(objective)))
     total = 0.0
-    for done, examples in enumerate(batches):
-        request.progress(done / len(batches))
-        share = objective.loss(examples) * len(examples) / len(objective)
-        share.backward()
-        total += share.item()
+    with seeded(study.seed):  # A plug-in may draw at random in ways of its own.
+        for done, examples in enumerate(batches):
+            request.progress(done / len(batches))
+            share = objective.loss(examples) * len(examples) / len(objective)
+            share.backward()
+            total += share.item()
     views = moving.views(gradient)
     for name, values in _gradients(weights).items():
         decay = study.training.weight_decay * weights[name].detach()

@@ -53,7 +53,9 @@ def cross_entropy(setting: Setting) -> Loss:
     prior = _prior(setting)
     return lambda logits, labels: (
         weights[labels]
-        * functional.cross_entropy(logits + prior, labels, reduction="none", label_smoothing=smoothing)
+        * functional.cross_entropy(
+            logits + prior, labels, reduction="none", label_smoothing=smoothing
+        )
     )
 
 

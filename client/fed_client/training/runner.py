@@ -1,6 +1,7 @@
 """A study's network on this machine's fastest device, and what it makes of a site's records."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from fed_client.data.records import Records, Rows
 from fed_common.arrays import Float32, Int64
 from fed_common.models.network import build_network, layout_of, load_flat
 from fed_common.study.schema import Study
+
+log = logging.getLogger(__name__)
 
 Progress = Callable[[float], None]
 
@@ -44,6 +47,7 @@ class Runner:
         fitting = _VALUES_IN_A_BATCH[self.device.type] // math.prod(shape)
         self._batch_size = min(max(fitting, 1), _MAX_BATCH)
         self._classes = len(study.data.classes)
+        self._fate = ", which a private sum counts as zero" if study.private else ""
         self._backbone_digest = b""
         # By id. Each entry holds its records, so that their id is not used again.
         self._features: dict[int, tuple[Records, Float32]] = {}
@@ -58,6 +62,8 @@ class Runner:
             self._backbone_digest = digest.digest()
             self._features.clear()
         load_flat(self.network, self.layout, flat)
+        # LeViT and its kin keep attention biases until they next enter training mode.
+        self.network.train().eval()
         self.network.zero_grad()  # Work that was stopped may have left some.
 
     def batch(self, inputs: Rows, rows: Int64) -> Tensor:
@@ -108,4 +114,6 @@ class Runner:
                 sums.index_add_(0, torch.from_numpy(owners[chosen]), values.cpu())
         means: Float32 = sums.numpy()
         means /= records.view_counts[:, None].astype(np.float32)
+        if spoilt := np.count_nonzero(~np.isfinite(means).all(axis=1)):
+            log.warning("The model gives NaN or infinity for %d records%s.", spoilt, self._fate)
         return means

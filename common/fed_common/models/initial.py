@@ -14,6 +14,7 @@ from fed_common.models.network import (
     layout_of,
     read_flat,
 )
+from fed_common.models.private_start import refuse_blank_batch_norm
 from fed_common.study.schema import Study
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ def write_initial_model(study: Study, path: Path) -> None:
         )
     fetch = study.model.pretrained and source is None and study.goal == "train"
     network = build_network(study, pretrained=fetch)
+    if not (fetch or source):
+        refuse_blank_batch_norm(network, study)
     if source and not earlier:
         from fed_common.models.published import load_from_file  # It imports timm.
 

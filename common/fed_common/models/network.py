@@ -55,7 +55,7 @@ class Network(nn.Module):
             self.projector = nn.Sequential(
                 nn.Linear(self.width, _PROJECTION[0]), nn.ReLU(), nn.Linear(*_PROJECTION)
             )
-        self.eval()
+        self.train().eval()  # Some models keep what a trial run computed until they next train.
 
     def prepare(self, records: Tensor) -> Tensor:
         """What the backbone sees: scaled, and with nothing missing."""

@@ -36,7 +36,9 @@ def stage_of_modules(backbone: nn.Module) -> dict[str, int]:
 def pool(maps: Sequence[Tensor], pooling: Pooling) -> Tensor:
     """One vector per image, from each stage's (images, channels, height, width) output."""
     pooled = []
-    for stage, mean, largest, std in zip(maps, pooling.mean, pooling.max, pooling.std, strict=False):
+    for stage, mean, largest, std in zip(
+        maps, pooling.mean, pooling.max, pooling.std, strict=False
+    ):
         values = stage.float() if mean or std else stage
         if mean:
             pooled.append(functional.adaptive_avg_pool2d(values, mean))
