@@ -18,6 +18,7 @@ from fed_common.arrays import Float64
 from fed_common.errors import FedwardError
 from fed_common.files import write_whole
 from fed_common.models.layout import Layout
+from fed_common.secure_sum.fixed_point import OutOfRange, bounds_of
 from fed_common.study import plan
 from fed_common.study.exchange import Contribution, Request
 from fed_common.study.schema import Study
@@ -90,6 +91,13 @@ class PrivateLearner:
         else:
             values = steps.train()
         if steps.zeroed:
-            log.warning("%d gradients were not finite, and counted as zero.", steps.zeroed)
+            log.warning("Gradients that were not finite, and counted as zero: %d.", steps.zeroed)
         by_records = study.strategy.weighting == "records"
-        return Contribution(values, float(round(counts.sum())) if by_records else 1.0)
+        weight = float(round(counts.sum())) if by_records else 1.0
+        try:
+            bounds_of(values, weight, (len(values),))
+        except OutOfRange:
+            # An error would let a server ask again, and learn a little from every fresh draw.
+            log.warning("Training diverged in round %d, so this site sends zeros.", request.round)
+            values.fill(0)
+        return Contribution(values, weight)

@@ -24,10 +24,15 @@ _GAPS_WITHOUT_DP = (
     "A server that crafts or repeats a model to isolate one hospital's update.",
     "Hospitals that collude with the server.",
 )
+_GAP_OF_HEAD_START = (
+    "The head start's totals, if there are fewer training records than features: the server can "
+    "then test whether a record that it already holds is among them."
+)
 _GAPS_WITH_DP = (
     "The checks before consent, consent itself, and which hospitals take part and when.",
     "A ledger that was restored from an old backup.",
     "A patient treated at several hospitals: each one spends its own budget on that patient.",
+    "Records that a hospital's data does not tie to one patient: they count as several patients.",
 )
 _GAPS = (
     "A hospital that sends poisoned updates.",
@@ -36,7 +41,9 @@ _GAPS = (
 
 
 def plan_page(study: Study) -> str:
-    gaps = (*(_GAPS_WITH_DP if study.private else _GAPS_WITHOUT_DP), *_GAPS)
+    gaps = [*(_GAPS_WITH_DP if study.private else _GAPS_WITHOUT_DP), *_GAPS]
+    if "head_start" in quantities_in(study, 0) and not study.private:
+        gaps.insert(1, _GAP_OF_HEAD_START)
     sections = {
         f"Study: {study.name}": _purpose(study),
         "Guarantee": _guarantee(study),
@@ -83,7 +90,7 @@ def _guarantee(study: Study) -> Iterator[str]:
             "one patient. A hospital's ledger counts this study as ε = ∞."
         )
         return
-    odds = f"{math.exp(epsilon):,.2f}".removesuffix(".00") if epsilon < 20 else f"e^{epsilon:g}"
+    odds = f"{math.exp(epsilon):,.{2 * (epsilon < 4)}f}" if epsilon < 20 else f"e^{epsilon:g}"
     yield (
         f"Differential privacy with ε = {epsilon:g} and δ = {delta:g} for each {unit}, over "
         f"everything below. Adding or removing one {unit} makes any outcome at most {odds} times "
@@ -101,7 +108,7 @@ def _releases(study: Study) -> Iterator[str]:
     for round_ in range(study.test_round + 1):
         for name in quantities_in(study, round_):
             times[name] = times.get(name, 0) + 1
-    for name, count in times.items():
+    for name, count in sorted(times.items(), key=lambda each: list(QUANTITIES).index(each[0])):
         often = "once" if count == 1 else f"up to {count:,} times"
         title = name.replace("_", " ").capitalize()
         yield f"- {title}, {often}: {QUANTITIES[name].meaning}. {_noise(study, name)}"
@@ -111,7 +118,7 @@ def _releases(study: Study) -> Iterator[str]:
     if not study.private and "validation" in times:
         yield "- With the scores: the total error of the model, also on the training records."
     if study.private and study.goal == "train":
-        yield "A patient is in training, validation or test, so each part has the whole budget."
+        yield "A patient is in one part only, so each part has the whole budget."
     yield "No record, image, file name or patient id leaves a hospital."
 
 
@@ -121,9 +128,10 @@ def _noise(study: Study, name: str) -> str:
     release, unit = plan.releases(study)[name], study.privacy.unit
     if not release.share:
         return "It is computed from noised values, at no cost."
-    cost = f"{100 * release.share:.3g}% of the budget"
+    whose = "every part's" if release.part == "every" else f"the {release.part} part's"
+    cost = f"{100 * release.share:.3g}% of {whose} budget"
     if name not in ("update", "gradient"):
-        return f"Noise of ±{plan.noise_of(study, name):.3g} on each number; {cost}."
+        return f"Typical noise of ±{plan.noise_of(study, name):.3g} on each number; {cost}."
     return (
         f"{release.draws:,} steps in all, each on {100 * release.sample_rate:g}% of {unit}s, with "
         f"gradients clipped to {study.privacy.clip_norm:g} and noise of "
