@@ -44,7 +44,9 @@ def estimate(scores: Scores, *, by_class: bool = True) -> tuple[Estimates, list[
     classes, random = len(scores.confusion), np.random.default_rng(0)
     draws = _NOISE_DRAWS * int(np.clip(80 // classes**2, 3, 10))
     replicas = _replicas(scores, random)
-    tables = np.resize(replicas.tables, (draws, classes, classes))
+    tables = np.resize(
+        replicas.tables, (draws * (10 if by_class and classes < 8 else 1), classes, classes)
+    )
     present = scores.confusion.sum(axis=1, keepdims=True) > 0
     prior = present * np.where(np.eye(classes), 0.5, 0.5 / (classes - 1))
     drawn_tables = random.gamma(tables + prior * 2 / classes)
@@ -58,7 +60,9 @@ def estimate(scores: Scores, *, by_class: bool = True) -> tuple[Estimates, list[
             values[name], drawn[name] = map(metrics.mean_defined, (areas[name], each))
         # The two rise and fall together; pairing their draws by rank errs on the wide side.
         values["composite"] = metrics.composite(values["auroc"], values["mcc"])
-        drawn["composite"] = metrics.composite(np.sort(drawn["auroc"]), np.sort(drawn["mcc"]))
+        drawn["composite"] = metrics.composite(
+            np.sort(drawn["auroc"]), np.sort(drawn["mcc"][:draws])
+        )
     overall = _estimates(values, drawn)
     if not by_class:
         return overall, []

@@ -27,6 +27,11 @@ def cohort_blocks(study: Study, cohort: Cohort, least: int) -> list[Block]:
         header = ["Feature", "Records", "Mean or share", "Standard deviation"]
         saved = ["feature", "level", "unit", "records", "mean_or_share", "sd"]
         caption = "Over the training records." if study.goal == "train" else "Over all records."
+        if study.private:
+            caption += (
+                " With many features and few patients, the noise can be as large as the figures. "
+                "A dash is one that it hides entirely."
+            )
         blocks.append(_table("features", "Features", header, saved, rows, caption, least))
     return blocks
 
@@ -133,7 +138,7 @@ def _category_rows(
     counts = [round((column.mean or 0) * column.count) for column in columns]
     hidden = withheld_counts(dict(enumerate([*counts, missing])), least)
     # A share of the known records would reveal how many are missing, so it is a share of all.
-    total = max(round(columns[0].count) + max(missing, 0), 1)
+    total = max(sum(counts) + max(missing, 0), 1)
     for at, (level, count) in enumerate(zip(levels, counts, strict=True)):
         title, saved = f"{name}: {level}", [name, level, None]
         if at in hidden:

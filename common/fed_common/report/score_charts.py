@@ -31,6 +31,8 @@ def ranking_charts(curves: Mapping[str, Histogram], overall: Estimates, two: boo
         prevalence = true[-1] / (true[-1] + false[-1])
     at = {name: each.value for name, each in overall.items()}
     note = "The dot is the threshold in use." if two else "Each class against the rest."
+    if any(each.noise for each in curves.values()):
+        note += " Noise makes it rough, so its area may differ from the table's."
     return [
         line_chart(
             "roc",

@@ -21,6 +21,10 @@ SYNTHETIC = (
     "Synthetic data.",
     "The records were made up by a program. Nothing here says how a model would do on patients.",
 )
+_SINGLE_RECORDS = (
+    "The right and wrong cases below are single records, which no sum or noise protects. "
+    "Share this page only with people who may see the data."
+)
 _KINDS = {"train": "Study report", "statistics": "Cohort report", "evaluate": "Evaluation report"}
 
 
@@ -29,7 +33,10 @@ def study_page(
 ) -> Page:
     study, test, cohort = outcome.study, findings.test, findings.cohort
     least, rounds = study.evidence.min_group, plain_words.training_rounds(outcome)
-    sections = [Section("In plain words", _opening(outcome, findings))]
+    caveats = [" ".join(notes)] if notes else []
+    if gallery and not outcome.synthetic:
+        caveats.append(_SINGLE_RECORDS)
+    sections = [Section("In plain words", [*_opening(outcome, findings), *caveats])]
     if cohort and study.goal == "statistics":
         sections.append(Section("Is there enough data?", [sufficiency_table(study, cohort)]))
     if test:
@@ -43,7 +50,7 @@ def study_page(
         Section("Right and wrong cases", _gallery(gallery)),
         Section("How training went", round_blocks(study, rounds, outcome.best_round)),
         Section("The cohort", cohort_blocks(study, cohort, least) if cohort else []),
-        Section("Provenance", [*notes, *_provenance(outcome, findings)]),
+        Section("Provenance", _provenance(outcome, findings)),
     ]
     notices = [SYNTHETIC] * outcome.synthetic + plain_words.noise_notice(study, findings)
     if (outcome.statistics if study.goal == "statistics" else outcome.test) is None:
@@ -72,7 +79,7 @@ def _opening(outcome: Outcome, findings: Findings) -> list[Block]:
     elif study.goal != "statistics":
         blocks.append("No test records were scored, so how good the model is remains unknown.")
     blocks.append(plain_words.at_what_privacy(study, len(plain_words.hospitals(outcome))))
-    if test:
+    if test and not outcome.synthetic:
         blocks.append(
             "These results hold for patients like the ones tested. They are research findings, "
             "not an approval for clinical use."
@@ -86,11 +93,7 @@ def _gallery(cases: Sequence[Case]) -> list[Block]:
     galleries = [
         Gallery(title, some) for title, some in (("Right", right), ("Wrong", wrong)) if some
     ]
-    warning = (
-        "What the model relied on, in a few test records. These pictures show single records: "
-        "share this page only with people who may see the data."
-    )
-    return [warning, *galleries] if cases else []
+    return ["What the model relied on, in a few test records.", *galleries] if cases else []
 
 
 def _provenance(outcome: Outcome, findings: Findings) -> list[Block]:

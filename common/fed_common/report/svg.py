@@ -88,11 +88,11 @@ def stamped(picture: Markup, words: str) -> str:
 
 def ticks(low: float, high: float, whole: bool = False) -> list[float]:
     """A few round numbers that enclose `low` and `high`."""
-    span = high - low if high - low > 1e-6 * max(abs(high), 1e-6) else abs(high) / 10 or 1
+    if high - low < 1e-6 * max(abs(high), 1e-6):  # A flat line still needs a scale.
+        low, high = (high - abs(high) / 10, high) if high else (0, 1)
+    span = high - low
     unit = 10.0 ** floor(log10(span / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 6)
     step = max(step, 1) if whole else step
     first, last = floor(low / step + 1e-9), ceil(high / step - 1e-9)
-    if first == last:
-        first, last = (first - 1, last) if first > 0 else (first, last + 1)
     return [index * step for index in range(first, last + 1)]
