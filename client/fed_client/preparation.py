@@ -11,6 +11,8 @@ from fed_client.data.records import Parts, Records
 from fed_client.data.split import fit_for_privacy, split
 from fed_client.data.survey import survey
 from fed_client.policy import read_policy
+from fed_client.ranks import group
+from fed_client.ranks.orders import Leader
 from fed_client.training.learner import make_learner
 from fed_client.worker import Progress
 from fed_common.errors import FedwardError
@@ -20,10 +22,12 @@ from fed_common.study.schema import Study
 
 log = logging.getLogger(__name__)
 
+_MANIFEST = "manifest"
+
 
 def learner_from_files(study: Study, data: str | None, folder: Path, progress: Progress) -> Learner:
     """List the records once. Files that arrive later wait for the next study."""
-    manifest = folder / "manifest"
+    manifest = folder / _MANIFEST
     if not has_manifest(manifest):
         if data is None:
             raise FedwardError(
@@ -42,17 +46,34 @@ def learner_from_files(study: Study, data: str | None, folder: Path, progress: P
 
 def learner_for(study: Study, records: Records, folder: Path) -> Learner:
     """`folder` is the study's own, inside the site's state folder."""
-    if read_policy(_state_of(folder)).evaluation_only:
-        none = records.take(np.empty(0, np.int64))
-        parts = Parts(none, none, records)
-    else:
-        records, left_out = fit_for_privacy(study, records)
-        for problem in left_out:
-            log.warning("%s %s", problem.where, problem.cause)
-        parts = split(study, records, _split_key(_state_of(folder)))
+    parts, own = parts_for(study, records, folder), private_folder(folder / "learner")
     sizes = len(parts.training), len(parts.validation), len(parts.test)
     log.info("Records: %d for training, %d for validation, %d for the test.", *sizes)
-    return make_learner(study, parts, private_folder(folder / "learner"))
+    if group.size == 1:
+        return make_learner(study, parts, own)
+    group.use_own_gpu()
+    return Leader(make_learner(study, parts, own), study, folder, own)
+
+
+def parts_for(study: Study, records: Records, folder: Path) -> Parts:
+    """The same parts each time, for as long as the site keeps its state folder."""
+    if read_policy(_state_of(folder)).evaluation_only:
+        none = records.take(np.empty(0, np.int64))
+        return Parts(none, none, records)
+    records, left_out = fit_for_privacy(study, records)
+    for problem in left_out:
+        log.warning("%s %s", problem.where, problem.cause)
+    return split(study, records, _split_key(_state_of(folder)))
+
+
+def listed_parts(study: Study, folder: Path) -> Parts:
+    """For a site's other ranks, once rank 0 has listed the records."""
+    if not has_manifest(folder / _MANIFEST):
+        raise FedwardError(
+            f"This machine cannot see {folder / _MANIFEST}.",
+            "Share the site's state folder with it, at the same path and for the same user.",
+        )
+    return parts_for(study, load_manifest(folder / _MANIFEST), folder)
 
 
 def _state_of(study_folder: Path) -> Path:
