@@ -32,6 +32,7 @@ OpenLearner = Callable[[Study, Path], Learner]
 """Makes the learner for a study, given the study's folder at this site."""
 
 _DISK_RETRY_SECONDS = 3.0
+_UNANSWERED_KEPT = 50  # So that offers alone cannot fill the disk.
 _STATE_AFTER: dict[SiteCode, SiteState] = {
     SiteCode.NEEDS_APPROVAL: "awaiting",
     SiteCode.NEW_PEER_KEY: "awaiting",
@@ -64,15 +65,15 @@ class Consent:
         self.part: Part | None = None
         self._preparing: Job[Learner] | None = None
         self._prepared_at = 0.0
-        self._run: str | None = None
+        self.run: str | None = None
         self._logged = ""
 
     def consider(self, offer: Offer | None) -> tuple[SiteState, SiteCode | None]:
-        if (offer and offer.run) != self._run:
-            self.put_aside()
-            self._run = offer and offer.run
-        if offer is None:
+        if offer is None:  # A server that has just restarted offers nothing for a moment.
             return "paused" if self._state.setting("paused") else "connected", None
+        if offer.run != self.run:
+            self.put_aside()
+            self.run = offer.run
         try:
             state = self._advance(offer)
         except (Refuse, OSError, sqlite3.Error) as error:
@@ -113,6 +114,10 @@ class Consent:
             log.info("Consented to study %d, %s.", number, study.name)
         if offer.roster is None:
             return "consented"
+        if study.sites and not offer.roster.keys() <= {*study.sites, study.test_site}:
+            raise Refuse(
+                SiteCode.STUDY_CHANGED, "the roster has sites that the study does not name"
+            )
         accept_roster(state, number, offer.roster, self._own_key)
         if self.part is None:
             gate = Gate(state, number, study, learner.layout)
@@ -120,13 +125,14 @@ class Consent:
         return "late" if self._worker.is_stuck() else "ready"
 
     def _row_for(self, offer: Offer, study: Study) -> sqlite3.Row:
-        row = (
-            self._state.row("SELECT * FROM studies WHERE run = ?", offer.run)
-            or self._state.run(
+        row = self._state.row("SELECT * FROM studies WHERE run = ?", offer.run)
+        if row is None:
+            (row,) = self._state.run(
                 "INSERT INTO studies (run, name, text, digest) VALUES (?, ?, ?, ?) RETURNING *",
                 *(offer.run, study.name, offer.study, digest_of(offer.study)),
-            )[0]
-        )
+            )
+            oldest = row["number"] - _UNANSWERED_KEPT
+            self._state.run("DELETE FROM studies WHERE answer ISNULL AND number <= ?", oldest)
         if row["text"] != offer.study:
             raise Refuse(SiteCode.STUDY_CHANGED)
         return row

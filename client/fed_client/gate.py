@@ -1,5 +1,6 @@
 """The one way out of a site. It checks the policy and the plan, and writes the audit log."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from fed_client.releases import Release, Releases
 from fed_common.database import Database
 from fed_common.errors import FedwardError
 from fed_common.models.layout import Layout
-from fed_common.secure_sum.fixed_point import OutOfRange, Scaled, Wide, bounds_ring
+from fed_common.secure_sum.fixed_point import Scaled, Wide, bounds_ring
 from fed_common.secure_sum.masks import Masks
 from fed_common.secure_sum.terms import Terms, UnsafeSum
 from fed_common.study import plan
@@ -20,6 +21,8 @@ from fed_common.study.quantities import Quantity, quantities_in, quantity
 from fed_common.study.schema import Study
 from fed_common.wire.codes import SiteCode
 from fed_common.wire.messages import Begin, Task
+
+log = logging.getLogger(__name__)
 
 Words = Iterator[NDArray[Any]]
 
@@ -68,7 +71,7 @@ class Gate:
     def masked(self, release: Release, terms: Terms, masks: Masks) -> tuple[int, Words]:
         """The size and the chunks of a masked vector, once its leaving is on disk."""
         size, chunks = _encoded(release, terms.begin)
-        self._leaving("sent", release, terms.step, size)
+        self._leaving("sent", release, terms.step, size, terms.begin.scale)
 
         def masked_chunks() -> Words:
             for chunk in chunks:
@@ -82,13 +85,17 @@ class Gate:
         if not (self._study.evidence.by_site and release.quantity.scores):
             raise Refuse(SiteCode.NOT_IN_PLAN, f"to disclose its {release.quantity.name}")
         size, chunks = _encoded(release, Begin(bounds=False, attempt=0, scale=[]))
-        self._leaving("disclosed", release, release.quantity.name, size)
+        self._leaving("disclosed", release, release.quantity.name, size, [])
         return size, chunks
 
-    def _leaving(self, event: str, release: Release, step: str, size: int) -> None:
+    def _leaving(
+        self, event: str, release: Release, step: str, size: int, scale: list[int]
+    ) -> None:
         self._require_open()
         with self._state.transaction():
             self.releases.record(release)
+            if scale:
+                self.releases.keep_scale(release.task, scale)
             where = {"study": self._number, "round": release.task.round, "quantity": step}
             self._state.audit(event, **where, bytes=size, digest=release.digest.hex())
 
@@ -96,12 +103,16 @@ class Gate:
 def _encoded(release: Release, begin: Begin) -> tuple[int, Words]:
     wanted, own, bounds = release.quantity, release.contribution, release.bounds
     if bounds is not None and not begin.bounds:
+        if len(begin.scale) != len(bounds):
+            raise UnsafeSum("a scale of the wrong length")
         scaled = Scaled(wanted.segments, begin.scale)
-        try:
-            scaled.check(bounds)
-        except OutOfRange:
-            raise UnsafeSum("a scale that this site's values do not fit") from None
-        return scaled.words * scaled.word.itemsize, scaled.encode(own.values, own.weight)
+        chunks = scaled.encode(own.values, own.weight)
+        if not scaled.fits(bounds):
+            # No sum of bounds gives such a scale. A refusal would tell the server the size of
+            # this one site's values, so it gets a sum that says nothing.
+            log.error("The server chose a scale that this site's values do not fit. It gets noise.")
+            chunks = scaled.noise()
+        return scaled.words * scaled.word.itemsize, chunks
     if begin.scale or begin.bounds != wanted.averaged:
         raise UnsafeSum(f"bounds or a scale for {wanted.name}, which has none")
     wide = (

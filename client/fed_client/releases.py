@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from fed_client.refusal import Refuse
 from fed_common.arrays import Float64
 from fed_common.database import Database
-from fed_common.secure_sum.fixed_point import Wide, bounds_of
-from fed_common.secure_sum.terms import inputs_digest
+from fed_common.secure_sum.fixed_point import OutOfRange, Wide, bounds_of
+from fed_common.secure_sum.terms import UnsafeSum, inputs_digest
 from fed_common.study.exchange import Contribution
 from fed_common.study.quantities import QUANTITIES, Quantity
 from fed_common.wire.codes import SiteCode
@@ -66,10 +66,19 @@ class Releases:
 
     def release(self, task: Task, wanted: Quantity, compute: Callable[[], Contribution]) -> Release:
         """Compute the task's values, and save them unless they can be computed again."""
+        if before := self.recall(task, wanted):  # A job that was called off may have finished.
+            return before
         if task.round > self._round:
             forget_values(self._state, self._number, self._round, task.round)
             self._round, self._held = task.round, {}
-        release = self._checked(task, wanted, compute())
+        if wanted.name == "distance" and self.earlier(task.round, "update") is None:
+            raise Refuse(SiteCode.VALUES_LOST, "the round's update is gone")
+        try:
+            release = self._checked(task, wanted, compute())
+        except OutOfRange:
+            if self._noised:  # The refusal says something of this draw, so the draw is spent.
+                self._insert(task, b"", 0, None)
+            raise
         row = self._row(task.round, task.quantity)
         if row and row["digest"] != release.digest:
             raise Refuse(SiteCode.VALUES_LOST, "they came out differently the second time")
@@ -104,12 +113,29 @@ class Releases:
             *(self._number, round_, step, json.dumps(survivors)),
         )
 
+    def last_included(self, task: Task) -> int:
+        """The server's word, if it names an earlier update that really passed the gate."""
+        claimed = task.last_included
+        return claimed if claimed < task.round and self._row(claimed, "update") else 0
+
     def record(self, release: Release, saved: bytes | None = None) -> None:
-        task = release.task
+        self._insert(release.task, release.digest, release.contribution.weight, saved)
+
+    def keep_scale(self, task: Task, scale: list[int]) -> None:
+        """One set of sites, summed at several scales, would show each site's rounding."""
+        wanted = hashlib.sha256(bytes(places + 128 for places in scale)).digest()
+        kept = self._state.value(
+            "UPDATE releases SET scale = coalesce(scale, ?) "
+            "WHERE study = ? AND round = ? AND quantity = ? RETURNING scale",
+            *(wanted, self._number, task.round, task.quantity),
+        )
+        if kept != wanted:
+            raise UnsafeSum("a second scale for the same values")
+
+    def _insert(self, task: Task, digest: bytes, weight: float, saved: bytes | None) -> None:
         self._state.run(
-            "INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(self._number, task.round, task.quantity, inputs_digest(task)),
-            *(release.digest, release.contribution.weight, saved),
+            "INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?, ?, ?, NULL, ?)",
+            *(self._number, task.round, task.quantity, inputs_digest(task), digest, weight, saved),
         )
 
     def _row(self, round_: int, name: str) -> sqlite3.Row | None:

@@ -103,6 +103,9 @@ class Session:
         return m.Done()
 
     def _end(self, ended: m.Ended) -> m.Done:
+        if ended.run == self._consent.run:
+            self._consent.put_aside()
+            self._holding = self._sum = None
         close_study(self._state, self._link, ended)
         return m.Done()
 
@@ -135,8 +138,9 @@ class Session:
         releases = part.gate.releases
 
         def work(progress: Progress) -> Release:
+            included = releases.last_included(task)
             request = Request(
-                task.quantity, task.round, inputs, releases.earlier, task.last_included, progress
+                task.quantity, task.round, inputs, releases.earlier, included, progress
             )
             return releases.release(task, wanted, partial(part.learner.compute, request))
 

@@ -24,7 +24,7 @@ CREATE TABLE ledger (
 CREATE TABLE peers (name TEXT PRIMARY KEY, key BLOB NOT NULL, new_key BLOB);
 CREATE TABLE releases (
     study INTEGER, round INTEGER, quantity TEXT,
-    inputs BLOB NOT NULL, digest BLOB NOT NULL, weight REAL NOT NULL, saved BLOB,
+    inputs BLOB NOT NULL, digest BLOB NOT NULL, weight REAL NOT NULL, scale BLOB, saved BLOB,
     PRIMARY KEY (study, round, quantity)
 );
 CREATE TABLE signed (
@@ -66,8 +66,13 @@ def open_state(folder: Path) -> Database:
     return Database(folder / _DATABASE, FORMAT)
 
 
-def find_study(state: Database, number: int | None, which: str = "ended ISNULL") -> sqlite3.Row:
-    """The study of that number, or else the latest one for which `which` holds."""
+def find_study(
+    state: Database,
+    number: int | None,
+    which: str = "ended ISNULL",
+    stage: str = "is on offer or running",
+) -> sqlite3.Row:
+    """The study of that number, or else the latest, for which `which` holds (`stage`, in words)."""
     row = state.row(
         f"SELECT * FROM studies WHERE ({which}) AND number = coalesce(?, number) "
         "ORDER BY number DESC",
@@ -75,7 +80,9 @@ def find_study(state: Database, number: int | None, which: str = "ended ISNULL")
     )
     if row is None:
         raise FedwardError(
-            "There is no such study at this site." if number else "No study is at that stage.",
+            f"Study {number} is not one that {stage}."
+            if number
+            else f"This site has no study that {stage}.",
             "`fed-client status` lists the studies and where each stands.",
         )
     return row

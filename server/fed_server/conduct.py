@@ -13,10 +13,6 @@ class Cancelled(Exception):
     pass
 
 
-class Skipped(Exception):
-    """A sum can never be finished with the sites that signed it, and the study can do without."""
-
-
 @dataclass
 class Activity:
     """What `status` shows of the study in hand."""

@@ -23,7 +23,7 @@ from fed_server.listener import Listener, bind
 from fed_server.reception import Reception
 from fed_server.rounds import Rounds
 from fed_server.sites import Sites
-from fed_server.state import create_state, enrolled_sites, initial_model, next_study
+from fed_server.state import create_state, enrolled_sites, final_model, next_study, study_folder
 from fed_server.status import read_snapshot
 from fed_server.store import StudyStore
 
@@ -88,8 +88,12 @@ def serve(
         threading.Thread(target=watch, name="watch", daemon=True).start()
         if new:
             submission.prepare(state, number, new)
+        in_hand = None
         while True:
-            if row := next_study(state):
+            row = next_study(state)
+            if in_hand != (in_hand := row["number"] if row else 0):
+                _clear_away(state, sites)
+            if row:
                 _conduct(state, row, sites, chosen["patience"], activity)
             else:
                 sites.wait()
@@ -135,10 +139,15 @@ def _conduct(
             activity.now("paused", "the server met an error; see its log, then restart or cancel")
             while store.is_open():
                 sites.wait()
-        return
-    store.prune_checkpoints(set())
-    initial_model(state, store.number).unlink(missing_ok=True)
+
+
+def _clear_away(state: Database, sites: Sites) -> None:
+    """Withdraw the offer of a study that is over, and delete what only resuming needed."""
     sites.announce(None)
+    for row in state.run("SELECT number FROM studies WHERE ended NOTNULL"):
+        for path in study_folder(state, row["number"]).glob("*"):
+            if path.is_file() and path != final_model(state, row["number"]):
+                path.unlink()
 
 
 def _watch(state: Database, sites: Sites, activity: Activity, dashboard: str | None) -> None:

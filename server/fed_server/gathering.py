@@ -7,11 +7,12 @@ from concurrent.futures import Future
 from functools import partial
 
 from fed_common.arrays import Float32
+from fed_common.study.exchange import Skipped
 from fed_common.wire.codes import SiteCode
 from fed_common.wire.frames import PeerError
 from fed_common.wire.link import LinkLost
 from fed_common.wire.messages import Done, Need, Pieces, Proceed, Task, Working
-from fed_server.conduct import Conduct, Skipped
+from fed_server.conduct import Conduct
 from fed_server.connection import Connection, Refused, answer
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,9 @@ class Gathering:
             if len(holding) >= needed and not busy and not awaited:
                 self._conduct.activity.now("running")
                 return holding
-            if len(holding) < needed and not busy:
+            if busy:
+                short_since = None
+            elif len(holding) < needed:
                 short_since = short_since or time.monotonic()
                 self._skip_if_hopeless(among, needed, signed, time.monotonic() - short_since)
                 if not awaited:
@@ -116,8 +119,11 @@ class Gathering:
         lost = sorted(self._without_values.intersection(among))
         if lost and len(self._holding.keys() & set(among)) + len(lost) >= needed:
             raise Skipped(f"{', '.join(lost)} could no longer give the same values")
-        if signed and waited > self._sites.grace:
-            raise Skipped("the sites that it was signed with did not all return")
+        hospitals = self._conduct.roster.keys() - {self._conduct.store.study.test_site}
+        able = {site for site in hospitals - self._left_out if self._sites.ready(site)}
+        others_could = bool(able - set(among)) and len(able) >= needed
+        if (signed or others_could) and waited > self._sites.grace:
+            raise Skipped("the sites that it began with did not all return")
 
     def _pause(self, missing: Sequence[str], have: int, needed: int) -> None:
         why = "; ".join(f"{site}: {self._sites.why_absent(site)}" for site in missing)

@@ -11,9 +11,10 @@ from fed_common.decision import Decision, choose_decision
 from fed_common.models.file import Weights, read_model, save_model
 from fed_common.outcome import RoundRecord
 from fed_common.scores import ScoreSheet
+from fed_common.study.exchange import Skipped
 from fed_common.study.quantities import quantities_in
 from fed_server import selection
-from fed_server.conduct import Conduct, Skipped
+from fed_server.conduct import Conduct
 from fed_server.consent import convene
 from fed_server.opening import open_study
 from fed_server.state import final_model, initial_model
@@ -40,6 +41,10 @@ class Rounds:
     def run(self) -> None:
         study = self._study
         convene(self._conduct)
+        if record := self._store.stepped(len(self._records)):
+            # Its sums are spent. Summing again on the old model, short of a site, would show it.
+            self._model, self._strategy_state = self._store.checkpoint(record.round)
+            self._validate_and_commit(record, time.monotonic())
         if not self._records:
             self._open()
         for round_ in range(len(self._records), study.test_round if study.goal == "train" else 0):
@@ -75,7 +80,7 @@ class Rounds:
     def _validate_and_commit(self, record: RoundRecord, began: float) -> None:
         with ThreadPoolExecutor(1) as writer:  # The disk works while the sites validate.
             saved = writer.submit(
-                self._store.save_checkpoint, record.round, self._model, self._strategy_state
+                self._store.save_checkpoint, record, self._model, self._strategy_state
             )
             if "validation" in quantities_in(self._study, record.round):
                 with suppress(Skipped):  # The model stands, but cannot be chosen as the best.

@@ -115,15 +115,25 @@ class StudyStore:
         )
         return [RoundRecord(**json.loads(row[0])) for row in rows]
 
-    def save_checkpoint(self, round_: int, model: Float32, strategy: Mapping[str, Float32]) -> None:
+    def save_checkpoint(
+        self, record: RoundRecord, model: Float32, strategy: Mapping[str, Float32]
+    ) -> None:
+        metadata = {"format": str(FORMAT), "record": json.dumps(asdict(record))}
         arrays = {"model": model, **{_STATE + name: values for name, values in strategy.items()}}
-        with replacing_path(self._checkpoint(round_)) as draft:
+        with replacing_path(self._checkpoint(record.round)) as draft:
             try:
-                save_file(arrays, draft, {"format": str(FORMAT)})
+                save_file(arrays, draft, metadata)
             except SafetensorError as error:
                 if os.strerror(errno.ENOSPC) in str(error):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
                 raise
+
+    def stepped(self, round_: int) -> RoundRecord | None:
+        """The record of a round whose model is on disk, committed or not."""
+        if not self._checkpoint(round_).exists():
+            return None
+        with safe_open(self._checkpoint(round_), "numpy") as file:
+            return RoundRecord(**json.loads(file.metadata()["record"]))
 
     def checkpoint(self, round_: int) -> tuple[Float32, dict[str, Float32]]:
         with safe_open(self._checkpoint(round_), "numpy") as file:
@@ -139,7 +149,8 @@ class StudyStore:
             )
             self.state.run("UPDATE studies SET best_round = ? WHERE number = ?", best, self.number)
             self._prune_sums(keep)
-        self.prune_checkpoints(keep)
+        for path in set(self._folder.glob("round-*")) - set(map(self._checkpoint, keep)):
+            path.unlink()
 
     def _prune_sums(self, keep: set[int]) -> None:
         self.state.run(
@@ -147,10 +158,6 @@ class StudyStore:
             "AND NOT (step = 'validation' AND round IN (SELECT value FROM json_each(?)))",
             *(self.number, json.dumps(_KEPT_SUMS), json.dumps(sorted(keep))),
         )
-
-    def prune_checkpoints(self, keep: set[int]) -> None:
-        for path in set(self._folder.glob("round-*")) - set(map(self._checkpoint, keep)):
-            path.unlink()
 
     def _checkpoint(self, round_: int) -> Path:
         return self._folder / f"round-{round_}.safetensors"

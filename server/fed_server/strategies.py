@@ -8,7 +8,7 @@ import numpy as np
 
 from fed_common.arrays import Float32
 from fed_common.models.layout import Layout
-from fed_common.study.exchange import Ask, Summed
+from fed_common.study.exchange import Ask, Skipped, Summed
 from fed_common.study.quantities import learnt, training_quantities
 from fed_common.study.schema import Study
 
@@ -140,6 +140,14 @@ def _scaffold(round_: _Round) -> Stepped:
 
 def _adaptive(round_: _Round) -> Stepped:
     update = round_.ask("update", **round_.inputs)
+    try:
+        return _switch_on_divergence(round_, update)
+    except Skipped:
+        # Training the same model again, without some site, would show that site's update.
+        return replace(round_.step(update, 1, "fedavg"), state=round_.state)
+
+
+def _switch_on_divergence(round_: _Round, update: Summed) -> Stepped:
     distances = round_.ask("distance", average=update.values)
     divergence = float(distances.values[0]) / len(distances.sites)
     earlier = round_.state.get("divergences", np.empty(0, np.float32))

@@ -14,13 +14,13 @@ from fed_common.models.layout import Layout
 from fed_common.secure_sum.fixed_point import Scaled, Wide, bounds_ring, scale_for
 from fed_common.secure_sum.server import AttemptFailed, ServerSum
 from fed_common.secure_sum.terms import Terms, step_name
-from fed_common.study.exchange import Summed
+from fed_common.study.exchange import Skipped, Summed
 from fed_common.study.quantities import Quantity, quantity
 from fed_common.wire.link import Link
 from fed_common.wire.messages import Begin, Disclose, Piece, Task, Vector
 from fed_common.wire.pieces import cut_up, piece_digest, piece_sizes
 from fed_server.attempt import attempt, with_each
-from fed_server.conduct import Conduct, Skipped
+from fed_server.conduct import Conduct
 from fed_server.connection import Connection, answer
 from fed_server.gathering import Gathering
 
@@ -115,9 +115,14 @@ class Summing:
             except AttemptFailed as failure:
                 failures += 1
                 log.info("Round %d, %s: trying again, as %s.", task.round, step, failure)
-                if failures >= _FAILURES_BEFORE_SKIPPING and signed and not wanted.once:
-                    raise Skipped(str(failure)) from None
+                if failures >= _FAILURES_BEFORE_SKIPPING:
+                    if signed and not wanted.once:
+                        raise Skipped(str(failure)) from None
+                    self._conduct.activity.now(
+                        "paused", f"every attempt at {step} fails: {failure}"
+                    )
                 time.sleep(min(0.05 * failures, 2))
+                self._conduct.check_open()
         survivors = tuple(self._store.survivors(task.round, step) or ())
         if isinstance(ring, Scaled):
             mean, weight = ring.decode(words)

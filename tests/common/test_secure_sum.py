@@ -37,8 +37,7 @@ def weighted_mean(values, weights, segments, leaves):
     """The two sums of an update: bounds, then the values at the scale that they give."""
     own = {site: bounds_of(values[site], weights[site], segments) for site in values}
     ring = Scaled(segments, scale_for(wide_sum(own, bounds_ring(segments))))
-    for bounds in own.values():
-        ring.check(bounds)
+    assert all(map(ring.fits, own.values()))
     vectors = {site: ring.encode(values[site], weights[site]) for site in values}
     return *ring.decode(Attempt(ring, vectors, leaves).finish()), ring
 
@@ -107,11 +106,10 @@ def test_what_the_ring_cannot_hold_stops_at_the_site(bad):
         Wide(2, 20).check(np.array([0, bad]))
 
 
-def test_a_scale_that_would_wrap_is_refused():
+def test_a_scale_that_would_wrap_does_not_fit():
     bounds = bounds_of(np.ones(1, np.float32), 1.0, (1,))
-    Scaled((1,), [30, 30]).check(bounds)
-    with pytest.raises(OutOfRange):
-        Scaled((1,), [31, 30]).check(bounds)
+    assert Scaled((1,), [30, 30]).fits(bounds)
+    assert not Scaled((1,), [31, 30]).fits(bounds)
 
 
 def test_what_the_server_gets_from_one_site_looks_uniform_even_without_its_self_mask():
@@ -168,14 +166,18 @@ def test_an_upload_that_breaks_off_fails_the_attempt_before_anyone_signs():
     assert not attempt.saved
 
 
-def test_a_false_share_fails_the_attempt_instead_of_changing_the_sum():
-    attempt = five()
-    signatures = attempt.sign()
-    for site, role in attempt.sites.items():
-        shares = role.reveal(signatures).shares | ({"c": bytes(33)} if site == "a" else {})
-        attempt.server.take_revealed(site, Revealed(shares=shares))
+def test_a_false_share_is_worked_around_or_fails_the_attempt_and_never_changes_the_sum():
+    def unmasked(liars):
+        attempt = five()
+        signatures = attempt.sign()
+        for site, role in attempt.sites.items():
+            shares = role.reveal(signatures).shares | ({"c": bytes(33)} if site in liars else {})
+            attempt.server.take_revealed(site, Revealed(shares=shares))
+        return attempt.ring.decode(attempt.server.unmask())
+
+    assert unmasked("b").tolist() == [5] * 4
     with pytest.raises(AttemptFailed, match="do not fit"):
-        attempt.server.unmask()
+        unmasked("ab")
 
 
 def test_a_site_refuses_a_sum_of_too_few():

@@ -1,6 +1,7 @@
 """Real vectors as words of a ring, and back. Nothing is clipped, and no sum can wrap."""
 
 import math
+import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,9 +58,13 @@ class Scaled:
     def words(self) -> int:
         return sum(self.segments) + 1
 
-    def check(self, own_bounds: Float64) -> None:
-        if len(self.scale) != len(own_bounds) or np.ldexp(own_bounds, self.scale).max() > _ROOM_32:
-            raise OutOfRange
+    def fits(self, own_bounds: Float64) -> bool:
+        return bool(np.ldexp(own_bounds, self.scale).max() <= _ROOM_32)
+
+    def noise(self) -> Iterator[NDArray[Any]]:
+        for start in range(0, self.words, _CHUNK):
+            size = min(_CHUNK, self.words - start) * self.word.itemsize
+            yield np.frombuffer(secrets.token_bytes(size), self.word).copy()
 
     def encode(self, values: Float32, weight: float) -> Iterator[NDArray[Any]]:
         """Chunks of words. Each overwrites the one before."""

@@ -1,7 +1,9 @@
 """The server's side of one attempt at a sum: it relays, adds, and at last removes the masks."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -118,15 +120,22 @@ class ServerSum:
     def unmask(self) -> NDArray[Any]:
         """The survivors' sum, as words of the ring."""
         self._require_enough(self._revealed)
-        holders = sorted(self._revealed)[: self._threshold]
+        # With a holder to spare, one site's false shares cannot hold the sum up.
+        spare = sorted(self._revealed)[: self._threshold + 1]
+        for holders in combinations(spare, self._threshold):
+            with suppress(AttemptFailed):
+                Masks(self._masks_from(holders)).apply(self._total)
+                return self._total
+        raise AttemptFailed("the shares that the sites revealed do not fit together")
+
+    def _masks_from(self, holders: Sequence[str]) -> list[tuple[bytes, int]]:
         order = sorted(self._adverts)
         lagrange = shamir.weights([order.index(holder) + 1 for holder in holders])
         masks = []
         for site in self._sealed:
             secret = shamir.combine([self._revealed[h].shares[site] for h in holders], lagrange)
             masks += self._masks_left_by(site, secret)
-        Masks(masks).apply(self._total)
-        return self._total
+        return masks
 
     def _masks_left_by(self, site: str, secret: bytes) -> list[tuple[bytes, int]]:
         advert = self._adverts[site]
@@ -139,7 +148,7 @@ class ServerSum:
                 # What the dropout would have added cancels what the survivors did add.
                 peers = self._uploaded
                 return [pair_mask(key, site, p, self._adverts[p], self._session) for p in peers]
-        raise AttemptFailed(f"the shares of {site}'s secret do not fit together")
+        raise AttemptFailed
 
     def _require_enough(self, sites: Mapping[str, object] | set[str]) -> None:
         if len(sites) < self._threshold:

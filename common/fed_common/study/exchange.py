@@ -58,6 +58,10 @@ class Summed:
     """Each site's own scores, where the study discloses them."""
 
 
+class Skipped(Exception):
+    """From `Ask`: the sum cannot be finished with the sites that it is bound to."""
+
+
 class Ask(Protocol):
     """Sum a quantity over the sites, for the round in hand. Inputs must not change afterwards."""
 
