@@ -228,7 +228,7 @@ def test_a_plug_in_loss_that_couples_records_is_refused(tmp_path, monkeypatch):
 
 
 def test_batch_norm_with_no_statistics_is_refused_with_a_fix(tmp_path):
-    with pytest.raises(FedwardError, match="model.pretrained"):
+    with pytest.raises(FedwardError, match=r"model\.pretrained"):
         write_initial_model(private("images", "test_resnet"), tmp_path / "model")
     write_initial_model(private("images", "test_vit"), tmp_path / "model")
 

@@ -6,7 +6,7 @@ training:
   loss: cross-entropy
   class_weights: false
   optimizer: sgd
-  learning_rate: 0.3
+  learning_rate: 3
   rate_decay: 1
   momentum: 0
   weight_decay: 1e-4
