@@ -1,7 +1,7 @@
 """The `fed-server` command."""
 
 from fed_common.command import new_app, run
-from fed_server.commands import sites, status, studies
+from fed_server.commands import sites, status, studies, unattended
 from fed_server.commands.plan import plan
 from fed_server.commands.start import start
 
@@ -17,6 +17,9 @@ for command in (
     studies.export,
     studies.report,
     status.audit,
+    unattended.deliver,
+    unattended.collect,
+    unattended.health,
 ):
     app.command()(command)
 

@@ -17,6 +17,9 @@ def start(
     context: typer.Context,
     study: Annotated[str | None, _option("study", "A preset or YAML file, queued once.")] = None,
     settings: SET = None,
+    synthetic: Annotated[
+        bool, typer.Option("--synthetic", help="Mark the study's report: its records are made up.")
+    ] = False,
     address: Annotated[
         str | None, _option("host:port", "What sites dial. [default: localhost:7433]")
     ] = None,
@@ -59,4 +62,4 @@ def start(
 
     chosen = Settings(address, listen, dashboard, dashboard_token, grace, patience)
     first = load_study(study, settings or ()) if study else None
-    run_daemon(lambda: serve(state, chosen, first), json_logs)
+    run_daemon(lambda: serve(state, chosen, first, synthetic), json_logs)
