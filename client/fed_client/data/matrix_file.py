@@ -26,9 +26,10 @@ def read_matrix(path: Path, dialect: Dialect, regions: int) -> Float64:
         if path.suffix.lower() in (".npy", ".mat"):
             return _binary(path)
         with path.open(encoding=dialect.encoding) as text:
-            lines = [(number, line.rstrip()) for number, line in enumerate(lines_of(text), 1)]
-    lines = [(n, line) for n, line in lines if line.strip(" \t,;") and line.lstrip()[0] != "#"]
-    matrix = _numbers(lines)
+            lines = [line.replace('"', "").rstrip().rstrip(",; \t") for line in lines_of(text)]
+    matrix = _numbers(
+        [(n, line) for n, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")]
+    )
     if len(matrix) > 1 and _names_regions(matrix[0, -regions:]):
         matrix = matrix[1:]
     if matrix.shape[1] in (regions + 1, len(matrix) + 1) and _counts(matrix[:, 0]):
@@ -93,7 +94,6 @@ def _separator(line: str) -> str | None:
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
-    line = line.replace('"', "").rstrip(",; \t")
     return (line if separator == "," else line.replace(",", ".")).split(separator)
 
 

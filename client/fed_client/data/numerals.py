@@ -10,6 +10,7 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:[,\s'’]\d{3})+(?:\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[.\s'’]\d{3})+(?:,\d*)?"),
 }
+_PLAIN_SIGNS = str.maketrans("−－．，", "--.,")
 _DECIMAL = re.compile(r"[+-]?(?:\d+|[1-9]\d{0,2}(?:[.,\s'’]\d{3})+)?([.,])\d+(?:[eE][+-]?\d+)?")
 
 
@@ -37,7 +38,7 @@ def number(text: str, mark: str | None) -> float:
     try:
         value = float(text)
     except ValueError:
-        value = _with_marks(text.replace("−", "-"), mark)
+        value = _with_marks(text.translate(_PLAIN_SIGNS), mark)
     return value if math.isfinite(value) and "_" not in text else math.nan
 
 
