@@ -16,13 +16,16 @@ from typing import Any, BinaryIO
 from fed_common.errors import FedwardError
 from fed_lab import jobs
 
+# macOS cannot safely fork after its system libraries have loaded, and Windows has no fork.
+_CAN_FORK = sys.platform == "linux"
+
 
 def main(folder: str, kind: str, private: str) -> None:
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
     children: dict[str, BaseProcess] = {}
     try:
-        if sys.platform == "linux":
+        if _CAN_FORK:
             jobs.preload(images=kind == "images", private=private == "True")
             gc.freeze()  # Or each child's collector would copy the pages that they share.
         with suppress(BrokenPipeError):
@@ -37,11 +40,12 @@ def main(folder: str, kind: str, private: str) -> None:
 
 
 def _serve(children: dict[str, BaseProcess], answers: BinaryIO) -> None:
-    # macOS cannot safely fork after its system libraries have loaded, and Windows has no fork.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context("fork" if _CAN_FORK else "spawn")
     for line in sys.stdin.buffer:
         request = json.loads(line)
         if request["do"] == "start":
+            if request["job"] == "server" and _CAN_FORK:
+                jobs.calibrate(request["arguments"]["study"])
             arguments = request["job"], Path(request["log"]), request["arguments"]
             children[request["log"]] = context.Process(target=_child, args=arguments)
             children[request["log"]].start()

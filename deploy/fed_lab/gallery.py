@@ -19,26 +19,24 @@ def draw_cases(model_file: Path, records: Records, folder: Path) -> None:
     from fed_client.explain.explainer import Explainer
 
     model = load_model(model_file)
-    right: list[tuple[int, int, str, float]] = []
-    wrong: list[tuple[int, int, str, float]] = []
-    seen = [0] * len(model.classes)
+    predicted: list[int] = []
+    chances: list[float] = []
     for start in range(0, len(records), _AT_A_TIME):
-        places = np.arange(start, min(start + _AT_A_TIME, len(records)))
-        found = model.predict_records(records.take(places))
-        for place, name, chances in zip(
-            places, found.predictions, found.probabilities, strict=True
-        ):
-            label = model.classes.index(name)
-            correct = label == records.labels[place]
-            seen[label] += int(correct)
-            (right if correct else wrong).append((seen[label], int(place), name, chances[label]))
+        found = model.predict_records(records.take(np.arange(len(records))[start:][:_AT_A_TIME]))
+        labels = [model.classes.index(name) for name in found.predictions]
+        predicted += labels
+        chances += found.probabilities[np.arange(len(labels)), labels].tolist()
+        wrong = np.flatnonzero(records.labels[: len(predicted)] != predicted).tolist()
         if len(wrong) >= _EACH:
             break
+    right = [place for place in range(len(predicted)) if place not in wrong]
+    right.sort(key=lambda place: predicted[:place].count(predicted[place]))
     explainer, listed = Explainer(model), []
     folder.mkdir()
-    for number, (_, place, name, chance) in enumerate(sorted(right)[:_EACH] + wrong[:_EACH]):
+    for number, place in enumerate(right[:_EACH] + wrong[:_EACH]):
+        name = model.classes[predicted[place]]
         (folder / f"{number}.png").write_bytes(explainer.explain(records, place, name).png)
-        listed.append((model.classes[records.labels[place]], name, float(chance)))
+        listed.append((model.classes[records.labels[place]], name, chances[place]))
     (folder / "cases.json").write_text(json.dumps(listed))
 
 

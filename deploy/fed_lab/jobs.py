@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 from fed_client.data.manifest import load_manifest
 from fed_client.data.split import fit_for_privacy, split
+from fed_common.errors import FedwardError
 from fed_common.logs import start_logging
 from fed_common.study.exchange import Learner
 from fed_common.study.schema import Study
@@ -25,6 +27,14 @@ def preload(*, images: bool, private: bool) -> None:
     modules += ["fed_client.dp.learner", "dp_accounting"] * private
     for module in modules:
         import_module(module)
+
+
+def calibrate(study: str) -> None:
+    """Find a study's noise once, where the children inherit it. It takes each about a second."""
+    from fed_common.study.plan import multiplier_of
+
+    with suppress(FedwardError):  # The server meets it again, and reports it.
+        multiplier_of(Study.model_validate_json(study), "update")
 
 
 def server(state: str, study: str, weights: str | None, dashboard: bool) -> None:

@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from fed_client.data.problems import printable
 from fed_common.errors import FedwardError
+from fed_common.logs import printable
 from fed_common.study.schema import Study
 from fed_lab.cores import usable_cores
 

@@ -9,7 +9,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from fed_client.data.problems import printable
+from fed_common.logs import printable
 from fed_server.snapshot import RoundSnapshot, Snapshot, StudySnapshot
 
 _RECENT_ROUNDS = 3

@@ -134,7 +134,7 @@ def _by_chance(
 def _cut(sizes: Int64, shares: Float64) -> Int64:
     """Lay the groups end to end, and give each to the share in which its middle falls."""
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    return np.searchsorted(np.cumsum(shares[:-1]) / shares.sum(), middles)
+    return np.asarray(np.searchsorted(np.cumsum(shares[:-1]) / shares.sum(), middles))
 
 
 def _top_up(site_of_group: Int64, names: list[str], random: np.random.Generator) -> list[str]:
@@ -204,4 +204,4 @@ def slug(text: str) -> str:
 def _commonest(values: Int64, group_of: Int64) -> Int64:
     counts = np.zeros((group_of.max() + 1, values.max() + 1), np.int32)
     np.add.at(counts, (group_of, values), 1)
-    return counts.argmax(axis=1)
+    return np.asarray(counts.argmax(axis=1))

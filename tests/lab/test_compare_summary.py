@@ -33,14 +33,19 @@ def test_a_gain_has_the_interval_of_a_paired_t_test():
 
 def test_seeds_that_share_records_get_wider_intervals():
     runs = rows(FEDERATED, [0.5, 0.51, 0.53])
-    fixed, drawn = (Comparison(runs, share).score(runs, "auroc") for share in (0, 0.2))
+    fixed, drawn = (Comparison(runs, share).score(runs, "f1") for share in (0, 0.2))
     assert (drawn.high - drawn.low) / (fixed.high - fixed.low) == pytest.approx(math.sqrt(1.75))
 
 
 def test_one_seed_keeps_the_interval_over_test_records():
     runs = rows(FEDERATED, [0.5])
     score = Comparison(runs, 0).score(runs, "auroc")
-    assert (score.value, score.low, score.high) == (0.5, 0.1, 0.95)
+    assert (score.value, score.low, score.high) == pytest.approx((0.5, 0.1, 0.95))
+
+
+def test_seeds_that_agree_on_one_test_set_do_not_look_certain():
+    runs = rows(FEDERATED, [0.5, 0.5, 0.5])
+    assert Comparison(runs, 0).score(runs, "auroc").low == pytest.approx(0.1)
 
 
 def test_a_seed_in_which_a_site_cannot_train_is_in_neither_side_of_its_gain():

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from captum.attr import InputXGradient, LayerGradCam
+from captum.attr import LayerGradCam, Saliency
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -26,7 +26,11 @@ class GradCam:
         self._network = network
         pooling = getattr(network.backbone, "pooling", None)
         self._pooling = pooling if isinstance(pooling, Pooling) else None
-        self._layer = None if self._pooling else _last_map_layer(network, shape)
+        if self._pooling:
+            with torch.no_grad():
+                self._blank = network.stages(torch.zeros(1, *shape))
+        else:
+            self._layer = _last_map_layer(network, shape)
 
     def heat(self, image: Tensor, label: int) -> Float32:
         """The evidence for a class in one image of shape (channels, side, side), per pixel."""
@@ -36,7 +40,10 @@ class GradCam:
         return torch.as_tensor(heat)[0, 0].detach().clamp(min=0).numpy()
 
     def _by_stage(self, batch: Tensor, label: int) -> list[Tensor]:
-        """A classifier that pools several stages has a map for each, and their sum is its score."""
+        """A classifier that pools several stages has a map for each: gradient times activation.
+
+        What a black image also activates, such as the padding at the border, is no evidence.
+        """
         network, pooling = self._network, self._pooling
         assert pooling
 
@@ -48,15 +55,15 @@ class GradCam:
         with torch.no_grad():
             stages = tuple(stage.clone().requires_grad_() for stage in network.stages(batch))
         maps = []
-        for shares in InputXGradient(score).attribute(stages):
-            side = shares.shape[-1]
-            density = shares.sum(dim=1, keepdim=True) * side**2
+        slopes = Saliency(score).attribute(stages, abs=False)
+        for slope, stage, blank in zip(slopes, stages, self._blank, strict=True):
+            side = stage.shape[-1]
+            density = (slope * (stage - blank)).sum(dim=1, keepdim=True) * side**2
             maps.append(functional.adaptive_avg_pool2d(density, min(side, _FINEST_GRID)))
         return maps
 
     def _at_last_layer(self, batch: Tensor, label: int) -> list[Tensor]:
         """captum wants channels first, so the layer's map takes a detour through a probe."""
-        assert self._layer is not None
         probe = nn.Identity()
 
         def detour(_: nn.Module, __: Any, output: Tensor) -> Tensor:
@@ -115,5 +122,5 @@ def _as_grid(output: Tensor) -> Tensor | None:
         case (1, tokens, _) if tokens >= 4:
             side = math.isqrt(tokens)
             if tokens - side**2 <= _MOST_EXTRA_TOKENS:
-                return output[:, tokens - side**2 :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+                return output[:, tokens - side**2 :].view(1, side, side, -1).permute(0, 3, 1, 2)
     return None

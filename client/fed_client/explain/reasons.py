@@ -46,14 +46,13 @@ def of_connectome(spec: Connectome, record: Float32, shares: Float32) -> list[Re
     """The strongest connections. Regions count from 1, in the atlas's order."""
     rows, columns = np.triu_indices(spec.regions, 1)
     return [
-        Reason(f"regions {rows[k] + 1}–{columns[k] + 1}", f"r = {record[k]:.2f}", float(shares[k]))
+        Reason(f"regions {rows[k] + 1}–{columns[k] + 1}", f"{record[k]:.3f}", float(shares[k]))
         for k in np.argsort(-np.abs(shares))[:_CONNECTIONS]
     ]
 
 
 def _starts(spec: Table | Events) -> Int64:
-    widths = np.array([feature.width for feature in spec.features.values()])
-    return np.cumsum(widths) - widths
+    return np.cumsum([0, *(feature.width for feature in spec.features.values())])[:-1]
 
 
 def _value(feature: Feature, cells: Float32) -> str:

@@ -20,17 +20,17 @@ def name_of(varied: Varied, *, keys: bool = False) -> str:
 
 
 def scores(comparison: Comparison) -> list[Figure]:
-    drawn = []
+    drawn, prices = [], []
     for metric in ("accuracy", "auroc"):
         title = f"Test {wording.label(metric).replace('Acc', 'acc')}"
         rows = [
-            (name, _drawable(score))
+            (name, score)
             for name, runs in _arms(comparison, tuple(_ARMS))
             if (score := comparison.score(runs, metric))
         ]
         drawn += [interval_chart(f"test-{metric}", title, rows, title)] if rows else []
-        drawn += _trade_off(comparison, metric, title)
-    return [*drawn, *_gains(comparison)]
+        prices += _trade_off(comparison, metric, title)
+    return [*prices, *drawn, *_gains(comparison)]
 
 
 def curves(comparison: Comparison) -> list[Figure]:

@@ -61,7 +61,7 @@ def _table(comparison: Comparison, lines: Sequence[Line]) -> Table:
                 *(value * first for value in varied.values()),
                 Cell(name, f"one class only in {untrained} of {len(runs)}" * bool(untrained)),
                 f"{fmean(row.records for row in runs):,.0f}",
-                *(_score_cell(metric, comparison.score(runs, metric)) for metric in _SHOWN),
+                *(wording.estimate_cell(m, comparison.score(runs, m)) for m in _SHOWN),
                 *("" if first else _gain_cell(m, comparison.gain(runs, m)) for m in gains),
             ]
         )
@@ -69,12 +69,6 @@ def _table(comparison: Comparison, lines: Sequence[Line]) -> Table:
     header += [f"Gain, {wording.label(metric)}" for metric in gains]
     caption = "Test scores with 95% intervals. A gain is the federation's score less that row's."
     return Table("comparison", "", header, rows, caption=caption, words=len(keys) + 1)
-
-
-def _score_cell(metric: str, score: Estimate | None) -> Cell:
-    if score and math.isnan(score.low):
-        return Cell(wording.shown(metric, score.value))
-    return wording.estimate_cell(metric, score)
 
 
 def _gain_cell(metric: str, gain: Estimate | None) -> Cell:
@@ -121,7 +115,7 @@ def _method(comparison: Comparison) -> Iterator[Block]:
         yield "One seed was run. Intervals are over the test records, and gains have none."
     else:
         widened = "They are widened because the seeds share records (Nadeau and Bengio)."
-        fixed = "They leave out the chance in which records the test set holds."
+        fixed = "A score's interval also allows for chance in the test set, and a gain's does not."
         yield (
             f"Figures are means of seeds {seeds[0]} to {seeds[-1]}, with Student's intervals over "
             f"the seeds. {widened if comparison.held_out else fixed}"

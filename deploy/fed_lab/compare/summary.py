@@ -35,21 +35,30 @@ class Comparison:
         return list(dict.fromkeys(row.site for row in self.runs(varied, ALONE)))
 
     def score(self, runs: Sequence[Row], metric: str) -> Estimate | None:
-        """A single run has no spread over seeds, so it keeps the interval over its test records."""
-        found = self._over_seeds(_by_seed(runs, metric).values())
-        if found is None:
+        """Seeds on one test set say nothing of its own chance, so that is added to theirs."""
+        by_seed = _by_seed(runs, metric)
+        if (found := self._over_seeds(by_seed.values())) is None:
             return None
-        if len(self.seeds) == len(runs) == 1 and metric in runs[0].result.intervals:
-            return Estimate(found.value, *runs[0].result.intervals[metric])
-        if math.isnan(found.low):
-            return found
-        return Estimate(found.value, max(found.low, -(metric in _SIGNED)), min(found.high, 1))
+        below = above = found.high - found.value if len(by_seed) > 1 else 0.0
+        if len(by_seed) == 1 or not self.held_out:
+            own = [
+                (value - ends[0], ends[1] - value)
+                for row in runs
+                if (value := row.result.test.get(metric)) is not None
+                and (ends := row.result.intervals.get(metric))
+            ] or [(0, 0)]
+            below = math.hypot(below, fmean(reach for reach, _ in own))
+            above = math.hypot(above, fmean(reach for _, reach in own))
+        lowest = -1 if metric in _SIGNED else 0
+        return Estimate(found.value, max(found.value - below, lowest), min(found.value + above, 1))
 
     def gain(self, runs: Sequence[Row], metric: str) -> Estimate | None:
         """The federation's score less that of `runs`, paired by seed and so by test records."""
         ours = _by_seed(self.runs(runs[0].varied, FEDERATED), metric)
         theirs = _by_seed(runs, metric)
-        return self._over_seeds(ours[seed] - theirs[seed] for seed in theirs if seed in ours)
+        found = self._over_seeds(ours[seed] - theirs[seed] for seed in theirs if seed in ours)
+        widest = 2 if metric in _SIGNED else 1
+        return found and Estimate(found.value, max(found.low, -widest), min(found.high, widest))
 
     def _over_seeds(self, given: Iterable[float]) -> Estimate | None:
         """Student's interval, whose ends are NaN for one value.

@@ -66,7 +66,8 @@ def run_comparison(
     columns = sorted({c for each in variants if (c := parse_split(each.split or "iid").column)})
     with Nursery(study) as nursery, Display(quiet=False) as display:
         sources: dict[str, Source] = {}
-        trials, notes = [], []
+        trials: list[_Trial] = []
+        notes: list[str] = []
         for variant in variants:
             spec = variant.study.data
             if (read := spec.model_dump_json()) not in sources:

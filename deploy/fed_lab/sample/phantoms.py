@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from fed_common.arrays import Float32
-from fed_lab.sample.canvas import Canvas, Phantom, inside, paint
+from fed_lab.sample.canvas import Canvas, Phantom, Plane, inside, paint
 
 
 def head(canvas: Canvas, finding: int) -> Phantom:
@@ -29,7 +28,7 @@ def head(canvas: Canvas, finding: int) -> Phantom:
     return canvas.finish(image, lesion, canvas.between(0.01, 0.03))
 
 
-def _tumour(canvas: Canvas, image: Float32, brain: Float32, kind: int) -> Float32:
+def _tumour(canvas: Canvas, image: Plane, brain: Plane, kind: int) -> Plane:
     angle = canvas.between(0, 2 * math.pi)
     depth = canvas.between(0.3, 0.55) if kind == 0 else 0.72
     x, y = 0.72 * depth * math.cos(angle), 0.88 * depth * math.sin(angle)
