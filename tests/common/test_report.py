@@ -13,6 +13,7 @@ from fed_common.errors import FedwardError
 from fed_common.models.file import Weights, save_model
 from fed_common.models.layout import Layout
 from fed_common.outcome import RoundRecord, Sheet
+from fed_common.report.blocks import Case
 from fed_common.report.run_folder import write_run
 from fed_common.report.site_page import write_site_page
 from fed_common.study import statistics
@@ -135,12 +136,30 @@ def test_a_statistics_study_reports_the_cohort_without_its_small_counts(tmp_path
     ]
 
 
+@pytest.mark.parametrize("synthetic", [False, True])
+def test_a_gallery_of_real_records_is_announced_with_the_notes(tmp_path, synthetic):
+    outcome = replace(outcome_of(study_of(rounds=1)), synthetic=synthetic)
+    write_run(outcome, None, tmp_path, [Case("healthy", "disease", 0.7, b"")], notes=["Twins."])
+    opening, rest = (tmp_path / "report.html").read_text(encoding="utf-8").split("Test results")
+    assert "Twins." in opening
+    assert ("are single records" in opening) != synthetic
+    assert "<h3>Wrong</h3>" in rest
+
+
 def test_an_evaluation_reports_results_and_no_training(tmp_path):
     study = study_of(goal="evaluate", model={"name": "resnet18", "weights": "earlier.safetensors"})
     page, summary = written(tmp_path, outcome_of(study))
     assert "Nothing was trained" in page
     assert "How training went" not in page
     assert (summary["rounds"], summary["test"]["records"]) == (0, 310)
+
+
+def test_a_starting_model_that_was_never_beaten_is_shown_as_the_best(tmp_path):
+    outcome = outcome_of(study_of(rounds=2))
+    rounds = [replace(outcome.rounds[2], round=0), outcome.rounds[1]]
+    page, _ = written(tmp_path, replace(outcome, rounds=rounds, best_round=0))
+    assert "The model is that of round 0" in page
+    assert table(tmp_path / "figures/attendance.csv")[0]["uto"] == "validated only"
 
 
 def test_a_study_that_has_not_ended_says_so_and_claims_no_result(tmp_path):

@@ -71,7 +71,7 @@ def _table(
     least: int,
 ) -> Table:
     if any(_WITHHELD in shown for shown, _ in rows):
-        caption += f" Counts below {least} are withheld, with others that would give them away."
+        caption += f" A count is withheld if it is below {least}, or would reveal one that is."
     numbers = Numbers(saved, [values for _, values in rows])
     return Table(name, title, header, [shown for shown, _ in rows], numbers, caption)
 

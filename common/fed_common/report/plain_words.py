@@ -24,9 +24,8 @@ def hospitals(outcome: Outcome) -> list[str]:
 
 
 def training_rounds(outcome: Outcome) -> list[RoundRecord]:
-    """Without a head start, round 0 only counts the records."""
-    first = 0 if outcome.study.head_start and outcome.study.goal == "train" else 1
-    return [record for record in outcome.rounds if record.round >= first]
+    """Round 0 is left out where it only counted the records."""
+    return [record for record in outcome.rounds if record.round or record.metrics]
 
 
 def rounds_run(outcome: Outcome) -> int:
@@ -91,13 +90,12 @@ def how_good(study: Study, test: Tested, where: str) -> str:
 
 def at_what_privacy(study: Study, sites: int) -> str:
     text = "No record left its site."
+    named = study.evidence.by_site and study.goal != "statistics"
     if sites > 1:
         text += (
             f" The coordinator saw sums over at least {wording.counted(study.min_sites, 'site')}"
         )
-        text += (
-            ", and each site's own scores, as the study agreed." if study.evidence.by_site else "."
-        )
+        text += ", and each site's own scores, as the study agreed." if named else "."
     if study.private:
         return (
             f"{text} Each site also added noise, for differential privacy at "

@@ -67,7 +67,7 @@ def round_blocks(study: Study, rounds: Sequence[RoundRecord], best: int | None) 
             f"fewer than {study.evidence.min_group} validation records can be singled out."
         )
     blocks += curve_charts({each.round: each.metrics for each in validated}, by_site, best)
-    return [*blocks, *_divergence(rounds), *_attendance(rounds), *_skipped(rounds)]
+    return [*blocks, *_divergence(rounds), *_attendance(study, rounds), *_skipped(rounds)]
 
 
 def _small_sites(validated: Sequence[RoundRecord], least: int) -> set[str]:
@@ -79,9 +79,11 @@ def _small_sites(validated: Sequence[RoundRecord], least: int) -> set[str]:
 
 
 def _choice(study: Study, validated: Sequence[RoundRecord], best: int | None) -> str:
-    start = "Round 0 is the head start: a classifier solved for in one pass, before any training. "
+    start = (
+        "the head start, a classifier solved for in one pass" if study.head_start else "the model"
+    )
     chosen = next((record for record in validated if record.round == best), None)
-    text = start * (study.head_start and validated[0].round == 0)
+    text = f"Round 0 is {start} before any training. " * (validated[0].round == 0)
     if chosen is None or (f1 := chosen.metrics.get("f1")) is None:
         return f"{text}Validation gave no F1 by which to choose a round."
     text += f"The model is that of round {best}, whose validation F1 is {wording.shown('f1', f1)}. "
@@ -115,9 +117,9 @@ def _divergence(rounds: Sequence[RoundRecord]) -> list[Figure]:
     return figures
 
 
-def _attendance(rounds: Sequence[RoundRecord]) -> list[Figure]:
+def _attendance(study: Study, rounds: Sequence[RoundRecord]) -> list[Figure]:
     def state(site: str, record: RoundRecord) -> str:
-        if site in record.sites:
+        if site in record.sites and (record.round or study.head_start):
             return "trained"
         return "validated only" if site in record.validators else "absent"
 
