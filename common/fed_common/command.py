@@ -1,5 +1,6 @@
 """What the three commands share: options, environment variables, errors and exit codes."""
 
+import io
 import logging
 import os
 import sys
@@ -43,6 +44,8 @@ def new_app(summary: str | None = None) -> typer.Typer:
 
 def run(app: typer.Typer, prefix: str) -> None:
     """Exit with 0 on success, 1 for an error with a next step, 2 for misuse, 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it could not hold an ε.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     command = typer.main.get_command(app)
     _read_options_from_environment(command, prefix)
     try:

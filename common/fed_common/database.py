@@ -55,7 +55,7 @@ class Database:
             )
         self._sqlite.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-            "PRAGMA journal_size_limit = 4194304;"
+            "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304;"
         )
 
     def __enter__(self) -> Self:

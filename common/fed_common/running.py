@@ -66,7 +66,7 @@ class LiveNote:
 
     def read(self) -> dict[str, Any] | None:
         """The note of the daemon that runs now, if there is one."""
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):  # Windows, while it is replaced.
             note: dict[str, Any] = json.loads(self._path.read_bytes())
             return note if is_running(self._path.parent) else None
         return None

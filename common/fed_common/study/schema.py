@@ -20,6 +20,7 @@ class Study(Section):
     format: Literal[1] = 1
     """The version of the study format."""
     name: str = Field(min_length=1, max_length=100)
+    """What status pages and reports call the study."""
     description: str = Field("", max_length=2000)
     """The purpose, in words that sites read before they consent."""
     goal: Annotated[Literal["train", "statistics", "evaluate"], AnyCase] = "train"
@@ -27,6 +28,7 @@ class Study(Section):
     data: Data
     model: Model
     rounds: int = Field(20, ge=0, le=100_000)
+    """How many times the sites train and the server sums."""
     head_start: bool = False
     """Solve for the classifier on frozen features first, as round 0."""
     training: Training = Training()
@@ -34,6 +36,7 @@ class Study(Section):
     privacy: Privacy = Privacy()
     evidence: Evidence = Evidence()
     seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes starting weights, batches and, without DP, the splits. It never touches noise."""
     min_sites: int = Field(3, ge=1, le=MAX_SITES)
     """The fewest sites in any sum."""
     sites: tuple[SiteName, ...] | None = Field(None, max_length=MAX_SITES)
