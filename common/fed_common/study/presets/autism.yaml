@@ -14,4 +14,6 @@ data:
     AGE_AT_SCAN: {bands: [12, 18]}
 model: {name: linear}
 rounds: 20
-training: {optimizer: sgd, learning_rate: 0.001}
+# There are far more features than people, so the weights need strong decay.
+training: {optimizer: sgd, learning_rate: 0.005, weight_decay: 6, batch_size: 256}
+evidence: {threshold: probability, target: 0.5}

@@ -38,5 +38,5 @@ data:
     worst symmetry: {range: [0, 1]}
     worst fractal dimension: {range: [0, 0.3]}
 model: {name: linear}
-rounds: 10
-training: {optimizer: sgd, learning_rate: 0.05, batch_size: 16}
+rounds: 15
+training: {optimizer: sgd, learning_rate: 0.1, weight_decay: 0.01, batch_size: 16}

@@ -20,6 +20,9 @@ data:
   subgroups:
     sex: {categories: [0, 1]}
     age: {bands: [50, 60]}
-model: {name: linear}
-rounds: 10
-training: {optimizer: sgd, learning_rate: 0.05, batch_size: 16}
+model: {name: linear, masks: true}
+rounds: 8
+# Strong decay suits a few hundred records. Calibration then restores the probabilities' scale.
+training: {optimizer: sgd, learning_rate: 0.05, weight_decay: 0.4, batch_size: 32}
+# The classes are about as common as each other, and a fitted threshold would rest on few records.
+evidence: {threshold: probability, target: 0.5}

@@ -6,4 +6,5 @@ data:
   classes: [control, schizophrenia]
 model: {name: linear}
 rounds: 20
-training: {optimizer: sgd, learning_rate: 0.001}
+# The recipe of `autism`, the nearest real data, with a smaller step for the larger atlas.
+training: {optimizer: sgd, learning_rate: 0.003, weight_decay: 6, batch_size: 256}
