@@ -1,6 +1,7 @@
 """A site's answer to each quantity under differential privacy: nothing leaves it unnoised."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,11 @@ from fed_common.study.statistics import Cohort
 
 log = logging.getLogger(__name__)
 
-_BEFORE_NOISE = {**SUMS, "validation": tally_scores, "test": tally_scores}
+_BEFORE_NOISE: dict[str, Callable[[Runner, Study, Parts, Request], Contribution]] = {
+    **SUMS,
+    "validation": tally_scores,
+    "test": tally_scores,
+}
 
 
 class PrivateLearner:

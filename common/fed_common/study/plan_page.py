@@ -20,6 +20,7 @@ _KINDS = {
 }
 _GAPS_WITHOUT_DP = (
     "What the models reveal. A model can show who was in its data, and sometimes their values.",
+    "The scores, which show nearly every record's score and class, though not whose they are.",
     "A hospital's counts of records and classes, once it misses a round.",
     "A server that crafts or repeats a model to isolate one hospital's update.",
     "Hospitals that collude with the server.",

@@ -1,18 +1,17 @@
-# Thousands of correlations need thousands of patients before they show through the noise.
+# A long clip norm lets the class weights count: clipping every gradient would undo them.
+data: {measure: pearson}
 model: {name: linear, dropout: 0, squash: null}
 head_start: false
-rounds: 20
+rounds: 40
 training:
   loss: cross-entropy
-  class_weights: false
+  class_weights: true
   optimizer: sgd
-  learning_rate: 0.3
+  learning_rate: 0.05
   rate_decay: 1
   momentum: 0
   weight_decay: 1e-4
   epochs: 1
   batch_size: 1024
 strategy: {name: fedavg, learning_rate: null}
-privacy: {sample_rate: 1, clip_norm: 1, statistics_share: 0.03}
-# A threshold fitted to a few noised validation records does worse than one half.
-evidence: {calibrate: false, threshold: probability, target: 0.5}
+privacy: {sample_rate: 1, clip_norm: 8, statistics_share: 0.03}

@@ -9,7 +9,7 @@ privacy: {statistics_share: 0.05, sample_rate: 1}
 # If rounds are added, they train the classifier only.
 training:
   optimizer: sgd
-  learning_rate: 0.5
+  learning_rate: 0.05
   batch_size: 1024
   freeze: {stages: 4}
   augment: {flip: false, rotation: 0, zoom: 0, shift: 0}
