@@ -11,6 +11,7 @@ from fed_client.data.records import Records, Rows
 from fed_client.dp import patients
 from fed_client.dp.clipping import ClippedSum, records_per_pass
 from fed_client.dp.noise import Noise
+from fed_client.ranks import group
 from fed_client.training.augment import augment
 from fed_client.training.local import Descent, change_from
 from fed_client.training.losses import LOSSES, Setting, find_loss
@@ -125,7 +126,7 @@ class PrivateSteps:
         """`done` is all that progress reports: a finer share would show the size of the batch."""
         self._request.progress(done)
         drawn = self._noise.uniform(self._owners.max(initial=-1) + 1) <= self._release.sample_rate
-        batch = np.flatnonzero(drawn[self._owners])
+        batch = group.deal(np.flatnonzero(drawn[self._owners]))
         size = records_per_pass(int(np.prod(self._shape)), self._study.training.batch_size)
         total.clear()
         # Under a known seed, one more patient would shift everyone else's dropout in a known way.
@@ -133,7 +134,9 @@ class PrivateSteps:
             for start in range(0, len(batch), size):
                 total.add(*self._examples(batch[start : start + size]))
                 self._request.progress(done)
+        group.add_up(total.total)
         total.release(self._noise, self._deviation, self._divisor)
+        group.copy_first(total.total)  # Of a site's ranks, only the first one's noise counts.
         self.zeroed = total.zeroed
 
     def _examples(self, chosen: Int64) -> tuple[Tensor, Tensor, Tensor]:

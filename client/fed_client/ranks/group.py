@@ -6,6 +6,7 @@ a rank that has stopped or failed calls the work off, so that no other waits for
 
 import logging
 import os
+import socket
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ class CalledOff(FedwardError):
 def join() -> None:
     global rank, size, _control
     use_own_gpu()
+    if os.environ.get("LOCAL_WORLD_SIZE") == os.environ["WORLD_SIZE"]:
+        _stay_on_loopback()
     try:
         distributed.init_process_group("cpu:gloo,cuda:nccl" if _has_gpu() else "gloo")
         _control = distributed.new_group(backend="gloo", timeout=_IDLE)
@@ -47,6 +50,13 @@ def join() -> None:
             "Open the network between its machines, and name it in GLOO_SOCKET_IFNAME.",
         ) from None
     rank, size = distributed.get_rank(), distributed.get_world_size()
+
+
+def _stay_on_loopback() -> None:
+    """Ranks trust whoever connects, and by default they listen where the host's name points."""
+    for name in {"lo", "lo0"} & {name for _, name in socket.if_nameindex()}:
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
 
 
 def _has_gpu() -> bool:

@@ -36,9 +36,7 @@ class _Spread:
         group.meet(f"step {self._steps} with {len(examples)} examples")
         # Not sooner, since the round's weights are unfrozen after the objective is made.
         if not self._steps and any(weight.requires_grad for weight in self._part.parameters()):
-            self._part = DistributedDataParallel(
-                self._part, broadcast_buffers=False, find_unused_parameters=True
-            )
+            self._part = DistributedDataParallel(self._part, find_unused_parameters=True)
         self._steps += 1
         if len(examples) < group.size:  # Every rank takes them all, and the mean changes nothing.
             whole: Tensor = self._part(examples)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fed_client.data.records import Records, Rows
+from fed_client.ranks.parallel import spread
 from fed_client.training.augment import augment
 from fed_client.training.fediic import Contrast
 from fed_client.training.losses import Setting, find_loss
@@ -52,6 +53,7 @@ class Objective:
         self._loss = find_loss(study.training.loss)(setting)
         contrastive = study.training.loss == "fediic"
         self._contrast = Contrast(runner.network, setting.shares) if contrastive else None
+        self._features = spread(runner.network.backbone, self._own_features)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -60,15 +62,18 @@ class Objective:
         """Batches of nearly equal size. A short last one would jolt the model and its BatchNorm."""
         return np.array_split(order, math.ceil(len(self) / self._batch_size))
 
+    def _own_features(self, examples: Int64) -> Tensor:
+        values = self._runner.batch(self._inputs, self._rows[examples])
+        if self._from_features:
+            return values
+        values = augment(values, self._augment)
+        with self._runner.precision():
+            return self._runner.network.features(values)
+
     def loss(self, examples: Int64) -> Tensor:
         if self._contrast:
             examples = np.tile(examples, 2)  # Augmentation and dropout make the two views differ.
-        network = self._runner.network
-        values = self._runner.batch(self._inputs, self._rows[examples])
-        if not self._from_features:
-            values = augment(values, self._augment)
-            with self._runner.precision():
-                values = network.features(values)
+        network, values = self._runner.network, self._features(examples)
         labels = torch.from_numpy(self._labels[examples]).to(values.device)
         embedded = network.embed(values)
         loss = self._loss(network.logits(embedded), labels).mean()

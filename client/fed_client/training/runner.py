@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fed_client.data.records import Records, Rows
+from fed_client.ranks import group
 from fed_common.arrays import Float32, Int64
 from fed_common.models.network import build_network, layout_of, load_flat
 from fed_common.study.schema import Study
@@ -29,7 +30,7 @@ def _has_bfloat16(device: torch.device) -> bool:
     """Whether it is native. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
+    return bool(torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available())
 
 
 class Runner:
@@ -107,11 +108,12 @@ class Runner:
         sums = torch.zeros(len(records), width)
         self.network.eval()
         with torch.no_grad(), self.precision(exact):
-            for start in range(0, len(rows), self._batch_size):
+            for start in group.share(range(0, len(rows), self._batch_size)):
                 progress(start / len(rows))
                 chosen = slice(start, start + self._batch_size)
                 values = compute(self.batch(records.inputs, rows[chosen]))
                 sums.index_add_(0, torch.from_numpy(owners[chosen]), values.cpu())
+        group.add_up(sums)
         means: Float32 = sums.numpy()
         means /= records.view_counts[:, None].astype(np.float32)
         if spoilt := np.count_nonzero(~np.isfinite(means).all(axis=1)):
