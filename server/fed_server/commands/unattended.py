@@ -72,7 +72,7 @@ def _require_writable(folder: Path) -> None:
     except OSError as error:
         raise FedwardError(
             f"Cannot write to {folder}: {error.strerror}.",
-            "Run this as the folder's owner. With Docker Compose, set FEDWARD_USER to your UID:GID.",
+            "Run this as its owner. With Docker Compose, set FEDWARD_USER to your UID:GID.",
         ) from None
 
 
