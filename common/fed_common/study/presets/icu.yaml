@@ -62,5 +62,13 @@ data:
   subgroups:
     Gender: {categories: [0, 1]}
     Age: {bands: [50, 65, 80]}
-model: {name: gru, hidden: [32], summaries: [last, mean, min, max], squash: 3, dropout: 0.3}
-rounds: 15
+# On these summaries an MLP validates at least as well as `gru`, in half the time.
+model:
+  name: mlp
+  hidden: [128]
+  dropout: 0.5
+  squash: 3
+  summaries: [first, last, mean, min, max, deviation, last-deviation, ever]
+rounds: 30
+training: {optimizer: sgd, learning_rate: 0.1, rate_decay: 0.95, weight_decay: 0.01, batch_size: 64}
+strategy: {name: fedavgm, momentum: 0.8}
