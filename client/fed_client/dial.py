@@ -13,6 +13,7 @@ from fed_common.wire.frames import SERVER_LIMIT
 from fed_common.wire.link import Link
 
 _SECONDS = 20.0
+_WITH_LOGIN = "http://USER:PASSWORD@HOST:PORT, with any @, / or # in the password as %40, %2F, %23"
 _NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's X509_V_ERR_CERT_* codes.
 
 
@@ -70,19 +71,35 @@ def _connect(address: Address) -> socket.socket:
 def _tunnel(proxy: str, address: Address) -> socket.socket:
     try:
         parts = urlsplit(proxy if "//" in proxy else f"http://{proxy}")
-        if parts.scheme != "http" or not parts.hostname:
-            raise ValueError("it is not an http:// address")
-        headers = {}
-        if parts.username:
-            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
-            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login).decode()}"
-        tunnel = http.client.HTTPConnection(parts.hostname, parts.port, _SECONDS)
-        tunnel.set_tunnel(address.host, address.port, headers)
+        if parts.scheme != "http" or not parts.hostname or parts.path.strip("/"):
+            raise ValueError
+        tunnel = http.client.HTTPConnection(parts.hostname, parts.port or 80, _SECONDS)
+    except (ValueError, http.client.InvalidURL):  # Their words could quote the password.
+        raise FedwardError(
+            "HTTPS_PROXY is not the address of an HTTP proxy.",
+            f"Write it as http://HOST:PORT, or {_WITH_LOGIN}.",
+        ) from None
+    headers = {"Host": str(address)}
+    if parts.username:
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}".encode()
+        headers["Proxy-Authorization"] = f"Basic {base64.b64encode(login).decode()}"
+    tunnel.set_tunnel(address.host, address.port, headers)
+    try:
         tunnel.connect()
     except (OSError, ValueError, http.client.HTTPException) as error:
+        tunnel.close()
+        # http.client gives the proxy's answer only as words in an OSError.
+        _, answered, answer = str(error).partition("Tunnel connection failed: ")
+        if not answered:
+            raise Unreachable(
+                f"The proxy in HTTPS_PROXY, {tunnel.host}:{tunnel.port}, does not answer.",
+                "Check its name and port with IT.",
+            ) from None
         raise Unreachable(
-            f"The proxy in HTTPS_PROXY did not connect to {address}: {error}.",
-            f"Check HTTPS_PROXY, and have IT allow CONNECT to port {address.port}.",
+            f"The proxy did not connect to {address}: it answered {answer}.",
+            f"It wants a login. Write HTTPS_PROXY as {_WITH_LOGIN}."
+            if answer.startswith("407")
+            else f"Have IT allow CONNECT to {address}, and ask whether the server is running.",
         ) from None
     connected: socket.socket = tunnel.sock
     return connected

@@ -3,6 +3,7 @@
 import logging
 import shutil
 
+from fed_client import ledger
 from fed_client.releases import forget_values
 from fed_client.state import final_model, study_folder
 from fed_common.database import Database
@@ -22,6 +23,8 @@ def close_study(state: Database, link: Link, ended: Ended) -> None:
     row = state.row("SELECT * FROM studies WHERE run = ? AND ended ISNULL", ended.run)
     if row is None or link.unread > MAX_MODEL_BYTES:
         raise PeerError("the end of an unknown study, or a model past the limit")
+    if link.unread and not ledger.is_charged(state, row["number"]):
+        raise PeerError("a model for a study that this site never joined")
     number, folder = row["number"], study_folder(state, row["number"])
     log.info("Study %d, %s, is %s.", number, row["name"], ended.state)
     if link.unread:

@@ -3,11 +3,12 @@
 import logging
 import secrets
 import ssl
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fed_client.dial import Unreachable, dial
 from fed_common.database import Database
@@ -30,7 +31,7 @@ _NEXT_STEP = {
     ServerCode.UNKNOWN_INVITE: f"It may have been replaced or withdrawn. {_NEW_INVITE}",
     ServerCode.USED_INVITE: f"If that was not you, tell the coordinator at once. {_NEW_INVITE}",
     ServerCode.EXPIRED_INVITE: _NEW_INVITE,
-    ServerCode.TOO_MANY_ATTEMPTS: "Wait a minute.",
+    ServerCode.TOO_MANY_ATTEMPTS: "It listens again within a minute.",
     ServerCode.REVOKED: _NEW_INVITE,
     ServerCode.ALREADY_CONNECTED: "Stop the other one. A state folder must run in one place only.",
 }
@@ -44,30 +45,48 @@ class Identity:
             state.folder / "site.key",
             state.folder / "site.pem",
         )
-        if self._certificate_path.exists() and not self._key_path.exists():
-            self._certificate_path.unlink()  # It is of no use without its key.
-        self.key = own_key(self._key_path)
+        self.key: Ed25519PrivateKey
+        """Set by `enrol_if_invited`."""
         self._process = secrets.token_bytes(32)
         self._was_welcome = False
 
     def take_invite(self, invite: Invite) -> None:
         """Saved first, so that a restart can finish an enrolment whose answer was lost."""
-        used = self._state.setting("used invite") == digest("token", invite.token)
-        if not (used and self._certificate_path.exists()):
+        if self._state.setting("used invite") != digest("token", invite.token):
             self._state.remember("invite", invite.code())
+
+    def _load_enrolled_key(self) -> None:
+        """Nothing is made or removed here, so that restoring the two files is enough."""
+        if not self._state.setting("authority"):
+            raise FedwardError(f"Site {self.site} is not enrolled.", _NEW_INVITE)
+        with suppress(ValueError, FileNotFoundError):
+            certificate = x509.load_pem_x509_certificate(self._certificate_path.read_bytes())
+            if self._key_path.exists():
+                self.key = own_key(self._key_path)
+                if certificate.public_key() == self.key.public_key():
+                    return
+        raise FedwardError(
+            f"This site's key or certificate is missing or damaged in {self._state.folder}.",
+            f"Restore site.key and site.pem from a backup. Failing that: {_NEW_INVITE}",
+        )
+
+    def _replace_key(self) -> None:
+        self._key_path.unlink()
+        self.key = own_key(self._key_path)
 
     def enrol_if_invited(self, address: str | None) -> None:
         code = self._state.setting("invite")
         if not code:
-            if not self._certificate_path.exists():
-                raise FedwardError(f"Site {self.site} is not enrolled.", _NEW_INVITE)
+            self._load_enrolled_key()
             return
         invite = parse_invite(code)
+        try:
+            self.key = own_key(self._key_path)
+        except ValueError:
+            self._replace_key()
         answer = self._ask_to_enrol(invite, address)
         if isinstance(answer, TurnedAway) and ServerCode[answer.code] == ServerCode.REVOKED:
-            self._certificate_path.unlink(missing_ok=True)
-            self._key_path.unlink()  # A revoked key never works again.
-            self.key = own_key(self._key_path)
+            self._replace_key()  # A revoked key never works again.
             answer = self._ask_to_enrol(invite, address)
         if isinstance(answer, TurnedAway):
             error = self._error(answer)
@@ -76,10 +95,13 @@ class Identity:
             raise error
         self.keep_certificate(answer.pem, invite.authority)
         with self._state.transaction():
+            # An invite that only replaces a key is no consent to whichever study is next.
+            newcomer = self._state.setting("authority") != invite.authority
+            if newcomer:
+                self._state.remember("invited to", invite.study)
             self._state.remember("address", invite.address)
             self._state.remember("authority", invite.authority)
             self._state.remember("key", fingerprint({self.site: public_bytes(self.key)}))
-            self._state.remember("invited to", invite.study)
             self._state.remember("used invite", digest("token", invite.token))
             self._state.remember("invite", None)
             self._state.audit("enrolled", server=invite.address, key=public_bytes(self.key).hex())
@@ -120,8 +142,14 @@ class Identity:
             answer: Welcome | TurnedAway = link.receive(Welcome, TurnedAway)
             if isinstance(answer, TurnedAway):
                 raise self._error(answer)
-        except BaseException:
+        except BaseException as error:
             link.close()
+            # In TLS 1.3 a refusal of the site's certificate comes after the handshake.
+            if isinstance(error.__cause__, ssl.SSLError) and "ALERT" in str(error):
+                raise Unreachable(
+                    f"The server does not accept this site's certificate ({error}).",
+                    f"Have the coordinator check the server's clock. If it is right: {_NEW_INVITE}",
+                ) from None
             raise
         self._was_welcome = True
         link.allow_silence(answer.silence)

@@ -28,10 +28,13 @@ def require_budget(state: Database, number: int, study: Study, policy: Policy) -
     others = state.run("SELECT epsilon, delta FROM ledger WHERE study != ?", number)
     epsilon, delta = (sum(column) for column in zip(cost_of(study), *others, strict=True))
     if epsilon > policy.lifetime_epsilon * _ROUNDING or delta > policy.lifetime_delta * _ROUNDING:
+        total = f"it would bring the total to epsilon {epsilon:g}, delta {delta:g}"
+        if math.isinf(epsilon):
+            total = f"{'an earlier' if study.private else 'a'} study without DP counts as unlimited"
         raise Refuse(
             SiteCode.OVER_BUDGET,
-            f"it would bring the total to ε = {epsilon:g}, δ = {delta:g}; the budget is "
-            f"ε = {policy.lifetime_epsilon:g}, δ = {policy.lifetime_delta:g}",
+            f"{total}, and the budget is epsilon {policy.lifetime_epsilon:g}, "
+            f"delta {policy.lifetime_delta:g}",
         )
 
 

@@ -37,7 +37,7 @@ def accept_roster(
         )
     with state.transaction():
         for peer, key in peers.items():
-            state.run("INSERT OR IGNORE INTO peers VALUES (?, ?, NULL)", peer, key)
+            state.run("INSERT OR REPLACE INTO peers VALUES (?, ?, NULL)", peer, key)
         state.run(
             "UPDATE studies SET roster = ?, fingerprint = ? WHERE number = ?",
             *(json.dumps(sorted(roster)), fingerprint(roster), number),

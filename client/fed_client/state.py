@@ -66,6 +66,10 @@ def open_state(folder: Path) -> Database:
     return Database(folder / _DATABASE, FORMAT)
 
 
+def open_studies(state: Database) -> list[sqlite3.Row]:
+    return state.run("SELECT * FROM studies WHERE ended ISNULL ORDER BY number")
+
+
 def find_study(
     state: Database,
     number: int | None,

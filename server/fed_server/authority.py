@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from fed_common.errors import FedwardError
 from fed_common.files import write_whole
 from fed_common.wire.identity import key_pem, own_key
 from fed_common.wire.tls import server_context
@@ -22,11 +23,23 @@ _AUTHORITY_NAME = "Fedward authority"  # No site's name can hold a space.
 class Authority:
     def __init__(self, folder: Path, life: timedelta = YEAR) -> None:
         self._folder, self._life = folder, life
-        self._key = own_key(folder / "authority.key")
-        path = folder / "authority.pem"
-        if not path.exists():
-            write_whole(path, self._sign(_AUTHORITY_NAME, self._key.public_key(), None))
-        self.certificate = x509.load_pem_x509_certificate(path.read_bytes())
+        key_path, path = folder / "authority.key", folder / "authority.pem"
+        lost = FedwardError(
+            f"The federation's key, {key_path}, or its certificate is missing or damaged.",
+            "Restore the folder from a backup. Failing that, start in a new folder "
+            "and invite every site again.",
+        )
+        if path.exists() and not key_path.exists():
+            raise lost  # A new key would lock every site out, with no word of why.
+        try:
+            self._key = own_key(key_path)
+            if not path.exists():
+                write_whole(path, self._sign(_AUTHORITY_NAME, self._key.public_key(), None))
+            self.certificate = x509.load_pem_x509_certificate(path.read_bytes())
+        except ValueError:
+            raise lost from None
+        if self.certificate.public_key() != self._key.public_key():
+            raise lost
         self._own: tuple[x509.Certificate, ssl.SSLContext] | None = None
 
     def issue(self, site: str, key: bytes) -> bytes:
@@ -39,7 +52,12 @@ class Authority:
             key = Ed25519PrivateKey.generate()
             pem = self._sign("Fedward server", key.public_key(), ExtendedKeyUsageOID.SERVER_AUTH)
             path = self._folder / "server.pem"
-            write_whole(path, key_pem(key) + pem)
+            try:
+                write_whole(path, key_pem(key) + pem)
+            except OSError:
+                if self._own is None:
+                    raise
+                return self._own[1]  # It is good for months yet, so a full disk shuts nobody out.
             context = server_context(self.certificate.public_bytes(Encoding.PEM).decode(), path)
             self._own = x509.load_pem_x509_certificate(pem), context
         return self._own[1]

@@ -1,6 +1,7 @@
 """How a site comes to be enrolled, and how it ceases to be."""
 
 import secrets
+import sqlite3
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,10 +36,7 @@ def invite(folder: Path, names: Sequence[str], days: float = DAYS_VALID) -> dict
     authority = Authority(folder).certificate.public_bytes(Encoding.DER)
     codes = {}
     with open_state(folder) as state, state.transaction():
-        study = state.value(
-            "SELECT digest FROM studies WHERE state IN ('preparing', 'queued', 'started') "
-            "ORDER BY number"
-        )
+        study = study_on_invites(state)
         for site in sites:
             token = secrets.token_bytes(16)
             state.run("DELETE FROM invites WHERE site = ?", site)
@@ -50,13 +48,24 @@ def invite(folder: Path, names: Sequence[str], days: float = DAYS_VALID) -> dict
                 "INSERT INTO sites (name) VALUES (?) ON CONFLICT DO UPDATE SET revoked = 0", site
             )
             state.audit("invited", site=site)
-            made = Invite(site=site, address=address, authority=authority, study=study, token=token)
+            made = Invite(
+                site=site,
+                address=address,
+                authority=authority,
+                study=study and study["digest"],
+                token=token,
+            )
             codes[site] = made.code()
         if state.value("SELECT count(*) FROM sites WHERE NOT revoked") > MAX_SITES:
             raise FedwardError(
                 f"A federation has at most {MAX_SITES} sites.", "Revoke those that have left."
             )
     return codes
+
+
+def study_on_invites(state: Database) -> sqlite3.Row | None:
+    """The study that a new site approves by enrolling: the first whose roster is still open."""
+    return state.row("SELECT * FROM studies WHERE state IN ('preparing', 'queued') ORDER BY number")
 
 
 def _address(folder: Path) -> str:

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from fed_common.errors import FedwardError
+from fed_common.errors import FedwardError, disk_is_full
 from fed_common.wire.address import Address
 from fed_common.wire.frames import PeerError
 from fed_common.wire.link import LinkLost, cut
@@ -66,7 +66,15 @@ class Listener:
                 time.sleep(0.01)  # Out of descriptors, or the peer has already gone.
                 continue
             self._make_room(tls, source)
-            threading.Thread(target=self._serve, args=(tls, source), daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, args=(tls, source), daemon=True).start()
+            except RuntimeError:  # Out of threads. The port must outlive that.
+                self._leave(tls)
+                tls.close()
+
+    def _leave(self, tls: ssl.SSLSocket) -> None:
+        with self._lock:
+            self._strangers.pop(tls, None)
 
     def _make_room(self, tls: ssl.SSLSocket, source: str) -> None:
         """The busiest address loses its oldest place, so idle crowds cannot keep a site out."""
@@ -79,18 +87,17 @@ class Listener:
                 cut(oldest)
 
     def _serve(self, tls: ssl.SSLSocket, source: str) -> None:
-        def leave_the_queue() -> None:
-            with self._lock:
-                self._strangers.pop(tls, None)
-
         try:
             tls.settimeout(GREETING_SECONDS)
             tls.do_handshake()
-            self._welcome(tls, source, leave_the_queue)
+            self._welcome(tls, source, lambda: self._leave(tls))
         except (OSError, LinkLost, PeerError) as error:
             log.debug("Dropped a connection from %s: %s", source, error)
-        except Exception:
-            log.exception("Dropped a connection from %s after an error.", source)
+        except Exception as error:
+            if disk_is_full(error):
+                log.warning("Dropped a connection from %s, as the disk is full.", source)
+            else:
+                log.exception("Dropped a connection from %s after an error.", source)
         finally:
-            leave_the_queue()
+            self._leave(tls)
             tls.close()

@@ -1,6 +1,7 @@
 """What the server says to a peer outside a task: enrolment, greeting, polls and final models."""
 
 import logging
+import sqlite3
 import ssl
 import threading
 import time
@@ -13,7 +14,7 @@ from cryptography import x509
 
 from fed_common.database import Database
 from fed_common.wire import frames
-from fed_common.wire.codes import ServerCode
+from fed_common.wire.codes import ServerCode, SiteCode
 from fed_common.wire.link import CHUNK_BYTES, Link
 from fed_common.wire.messages import (
     PROTOCOL,
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 FAILED_ENROLMENTS_PER_MINUTE = 10
 _LEAST_SILENCE = 20.0
 _RESEND_SECONDS = 30.0
+_ENDINGS_AT_A_TIME = 64
+_SAYING_NO = ("awaiting", "declined", "withdrawn", "paused", "failed")
 
 
 class Reception:
@@ -50,14 +53,16 @@ class Reception:
     def welcome(self, tls: ssl.SSLSocket, source: str, admitted: Callable[[], None]) -> None:
         der = tls.getpeercert(binary_form=True)
         link = Link(tls, frames.SITE_LIMIT if der else frames.STRANGER_LIMIT, GREETING_SECONDS)
+        certificate = x509.load_der_x509_certificate(der) if der else None
         try:
-            if der:
-                self._serve_site(link, x509.load_der_x509_certificate(der), admitted)
+            if certificate:
+                self._serve_site(link, certificate, admitted)
             else:
                 self._enrol(link, source)
         except NotAdmitted as refusal:
             if refusal.code != ServerCode.TOO_MANY_ATTEMPTS:
-                log.warning("Turned away %s: %s", source, refusal)
+                who = f"{holder(certificate)[0]} at {source}" if certificate else source
+                log.warning("Turned away %s: %s", who, refusal)
             link.send(TurnedAway(code=refusal.code.name))
 
     def _enrol(self, link: Link, source: str) -> None:
@@ -127,22 +132,35 @@ class Reception:
             standing = Standing(state="failed", code=refused.code.name)
         connection.heard = time.monotonic()
         run = offer.run if offer else None
+        said = connection.run == run and (connection.standing.state, connection.standing.code)
         if (run, standing) != (connection.run, connection.standing):
             connection.run = None  # No reader may pair the new standing with the old study.
             connection.standing, connection.run = standing, run
             self._sites.changed.set()
-        for unfinished in set(standing.unfinished) - {run}:
-            if time.monotonic() >= resend_after.get(unfinished, 0):
-                try:
-                    self._tell_ending(connection, unfinished)
-                except Refused:
-                    resend_after[unfinished] = time.monotonic() + _RESEND_SECONDS
+            if offer and said != (standing.state, standing.code) and standing.state in _SAYING_NO:
+                why = f": {SiteCode[standing.code].value}" if standing.code else ""
+                log.info("%s is not taking part (%s)%s.", connection.site, standing.state, why)
+        self._tell_one_ending(
+            connection, [r for r in standing.unfinished if r != run], resend_after
+        )
 
-    def _tell_ending(self, connection: Connection, run: str) -> None:
+    def _tell_one_ending(
+        self, connection: Connection, runs: list[str], resend_after: dict[str, float]
+    ) -> None:
+        """One a poll, and none twice in a while, so that asking cannot keep the server busy."""
+        for told in [run for run, due in resend_after.items() if due < time.monotonic()]:
+            del resend_after[told]
+        for run in runs:
+            if run not in resend_after and len(resend_after) < _ENDINGS_AT_A_TIME:
+                study = self._state.row("SELECT number, state FROM studies WHERE run = ?", run)
+                if not study or study["state"] not in ("queued", "started"):
+                    resend_after[run] = time.monotonic() + _RESEND_SECONDS
+                    with suppress(Refused):
+                        self._tell_ending(connection, run, study)
+                    return
+
+    def _tell_ending(self, connection: Connection, run: str, study: sqlite3.Row | None) -> None:
         """A site that was away when a study ended hears of it, and gets its model, now."""
-        study = self._state.row("SELECT number, state FROM studies WHERE run = ?", run)
-        if study and study["state"] in ("queued", "started"):
-            return
         ended = Ended(run=run, state=study["state"] if study else "cancelled")
         took_part = (
             ended.state == "finished"

@@ -3,13 +3,15 @@
 import json
 import shutil
 import sqlite3
+import time
 from pathlib import Path
 from typing import Any
 
 from fed_common.database import Database
+from fed_common.logs import iso_time
 from fed_common.running import LiveNote
 from fed_server.snapshot import RoundSnapshot, SiteSnapshot, Snapshot, StudySnapshot
-from fed_server.state import open_state
+from fed_server.state import next_study, open_state
 
 _FULL_BELOW_BYTES = 64 * 1024
 
@@ -24,7 +26,7 @@ def read_snapshot(folder: Path) -> Snapshot:
             "dashboard": live and live["dashboard"],
             "roster_fingerprint": next((r["fingerprint"] for r in rows[::-1] if r["roster"]), ""),
             "studies": [_study(state, row, live) for row in rows],
-            "sites": [_site(row, live) for row in state.run("SELECT * FROM sites ORDER BY rowid")],
+            "sites": _sites(state, live),
         }
 
 
@@ -44,6 +46,10 @@ def _study(state: Database, row: sqlite3.Row, live: dict[str, Any] | None) -> St
                 state="waiting" if live else "paused",
                 reason="" if live else "the server is not running",
             )
+        elif (first := next_study(state)) and first["number"] != row["number"]:
+            now.update(reason=f"it follows study {first['number']}")
+        elif not live:
+            now.update(reason="the server is not running")
     return {
         "number": row["number"],
         "name": row["name"],
@@ -69,13 +75,40 @@ def _round(record: dict[str, Any]) -> RoundSnapshot:
     }
 
 
-def _site(row: sqlite3.Row, live: dict[str, Any] | None) -> SiteSnapshot:
-    if now := live and not row["revoked"] and live["sites"].get(row["name"]):
-        return {
-            "name": row["name"],
-            "state": now["state"],
-            "reason": now["reason"],
-            "progress": now["progress"],
-        }
-    state = "revoked" if row["revoked"] else "offline" if row["key"] else "invited"
-    return {"name": row["name"], "state": state, "reason": "", "progress": None}
+def _sites(state: Database, live: dict[str, Any] | None) -> list[SiteSnapshot]:
+    study = next_study(state)
+    terms = json.loads(study["text"]) if study else {}
+    named = terms.get("sites") and {*terms["sites"], terms["test_site"]}
+    roster = study and study["roster"] and json.loads(study["roster"])
+
+    def why_outside(name: str, key: bytes) -> str:
+        if study and named and name not in named:
+            return f"study {study['number']} names other sites"
+        if study and roster and roster.get(name) != key.hex():
+            what = "got a new key" if name in roster else "enrolled"
+            return f"it {what} after study {study['number']} started, and can join the next"
+        return ""
+
+    sites: list[SiteSnapshot] = []
+    for row in state.run(
+        "SELECT name, key, revoked, expires FROM sites LEFT JOIN invites ON site = name "
+        "ORDER BY sites.rowid"
+    ):
+        site = SiteSnapshot(name=row["name"], state="offline", reason="", progress=None)
+        if row["revoked"]:
+            site["state"] = "revoked"
+        elif row["key"] is None:
+            site["state"], site["reason"] = "invited", _invite_stands(row["expires"])
+        else:
+            if now := live and live["sites"].get(row["name"]):
+                site["state"], site["progress"] = now["state"], now["progress"]
+                site["reason"] = now["reason"]
+            site["reason"] = site["reason"] or why_outside(row["name"], row["key"])
+        sites.append(site)
+    return sites
+
+
+def _invite_stands(expires: float) -> str:
+    if expires < time.time():
+        return "its invite has expired; invite it again"
+    return f"its invite is unused, and good until {iso_time(expires)[:10]}"

@@ -1,16 +1,28 @@
 """The commands with which a site's staff say yes, no and not now."""
 
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fed_client import spending
 from fed_client.commands.options import NUMBER, SITE, STATE
-from fed_client.state import find_folder, find_study, open_state, study_folder
+from fed_client.state import find_folder, find_study, open_state, open_studies, study_folder
+from fed_common.database import Database
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
+from fed_common.running import is_running
 
 YES = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def _confirm(question: str) -> None:
+    with suppress(typer.Abort):
+        if typer.confirm(question):
+            return
+    raise FedwardError("Nothing was changed.", "To agree, answer y. In a script, add --yes.")
 
 
 def approve(
@@ -34,7 +46,7 @@ def approve(
     if data is not None and not data.exists():
         raise FedwardError(f"{data} does not exist.", "Point --data at a folder or table.")
     with open_state(find_folder(state, site)) as saved:
-        row = find_study(saved, study)
+        row = _the_one_meant(saved, study)
         number, offered = row["number"], Study.model_validate_json(row["text"])
         print(printable(plan_page(offered)))
         try:
@@ -49,8 +61,11 @@ def approve(
                 "This study's records have already been listed, and cannot change.",
                 "Leave out --data, or withdraw and wait for the next study.",
             )
+        usual = row["data"] or saved.setting("data")
+        print(printable(f"\nThis site would use the data in {data or usual or '(none is set)'}."))
+        print(spending.in_words(spending.read_spending(saved)))
         if not yes:
-            typer.confirm(f"\nApprove study {number}?", abort=True)
+            _confirm(f"\nApprove study {number}?")
         with saved.transaction():
             saved.run(
                 "UPDATE studies SET answer = 'approved', approvals = approvals + 1, "
@@ -58,7 +73,12 @@ def approve(
                 *(data and str(data.resolve()), number),
             )
             saved.audit("approved", study=number, by="staff")
+        paused, running = saved.setting("paused"), is_running(saved.folder)
     print(f"Approved study {number}. The site checks its data, and then joins.")
+    if paused:
+        print("This site is paused. Go on with `fed-client resume`.")
+    if not running:
+        print("fed-client is not running. Nothing happens until you start it.")
 
 
 def decline(study: NUMBER = None, site: SITE = None, state: STATE = None) -> None:
@@ -66,23 +86,38 @@ def decline(study: NUMBER = None, site: SITE = None, state: STATE = None) -> Non
 
     Example: fed-client decline
     """
-    _answer(find_folder(state, site), study, "declined")
+    with open_state(find_folder(state, site)) as saved, saved.transaction():
+        number = _the_one_meant(saved, study)["number"]
+        _answer(saved, number, "declined")
+    print(f"Declined study {number}. To change your mind, run `fed-client approve`.")
 
 
 def withdraw(study: NUMBER = None, site: SITE = None, state: STATE = None) -> None:
-    """Leave a study. Nothing more is sent; what was summed stays in the model.
+    """Leave a study, or with no number every study. Nothing more is sent for it.
 
     Example: fed-client withdraw
     """
-    _answer(find_folder(state, site), study, "withdrawn")
+    with open_state(find_folder(state, site)) as saved, saved.transaction():
+        asked = find_study(saved, study)
+        # Every one, since the server decides which is the latest, and that may be a decoy.
+        rows = [asked] if study else open_studies(saved)
+        for row in rows:
+            _answer(saved, row["number"], "withdrawn")
+    for row in rows:
+        print(printable(f"Withdrew from study {row['number']}, {row['name']}."))
+    print("Nothing more is sent. What was already summed stays in the model.")
 
 
-def _answer(folder: Path, study: int | None, answer: str) -> None:
-    with open_state(folder) as saved, saved.transaction():
-        number = find_study(saved, study)["number"]
-        saved.run("UPDATE studies SET answer = ? WHERE number = ?", answer, number)
-        saved.audit(answer, study=number)
-    print(f"Study {number}: {answer}.")
+def _answer(saved: Database, number: int, answer: str) -> None:
+    saved.run("UPDATE studies SET answer = ? WHERE number = ?", answer, number)
+    saved.audit(answer, study=number)
+
+
+def _the_one_meant(saved: Database, study: int | None) -> sqlite3.Row:
+    if study is None and len(rows := open_studies(saved)) > 1:
+        listed = "; ".join(f"{row['number']}, {row['name']}" for row in rows)
+        raise FedwardError(f"Several studies are open: {listed}.", "Add the number of one.")
+    return find_study(saved, study)
 
 
 def pause(site: SITE = None, state: STATE = None) -> None:
@@ -131,7 +166,7 @@ def trust(
             )
         print(f"The server says that the key of {peer} is now {fingerprint({peer: key})}.")
         if not yes:
-            typer.confirm(f"Does `fed-client status` at {peer} show the same?", abort=True)
+            _confirm(f"Does `fed-client status` at {peer} show the same?")
         with saved.transaction():
             saved.run("UPDATE peers SET key = ?, new_key = NULL WHERE name = ?", key, peer)
             saved.audit("trusted", peer=peer, key=key.hex())

@@ -13,6 +13,9 @@ STATE = Annotated[
 NUMBER = Annotated[
     int | None,
     typer.Argument(
-        metavar="[STUDY]", help="A number from `fed-client status`. [default: the latest]"
+        metavar="[STUDY]",
+        min=1,
+        max=2**31,
+        help="A number from `fed-client status`.",
     ),
 ]

@@ -1,18 +1,21 @@
 """`fed-client status`, `audit` and `report`: what the site is doing, has sent, and has gained."""
 
 import json
-import math
+import sqlite3
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from fed_client import spending
 from fed_client.commands.options import NUMBER, SITE, STATE
 from fed_client.state import final_model, find_folder, find_study, open_state
 from fed_common.command import JSON, print_table
 from fed_common.database import Database
-from fed_common.logs import printable
-from fed_common.running import LiveNote
+from fed_common.logs import iso_time, printable
+from fed_common.running import LiveNote, is_running
+
+_FACTS = ("address", "data", "policy", "key")
 
 
 def status(as_json: JSON = False, site: SITE = None, state: STATE = None) -> None:
@@ -21,57 +24,65 @@ def status(as_json: JSON = False, site: SITE = None, state: STATE = None) -> Non
     Example: fed-client status
     """
     with open_state(find_folder(state, site)) as saved:
-        now = _read(saved)
+        now, spent = _read(saved), spending.read_spending(saved)
     if as_json:
-        print(json.dumps(now, indent=2))
+        print(json.dumps(now | spent, indent=2))
         return
     detail = f" ({now['detail']})" if now["detail"] else ""
-    print(printable(f"Site {now['site']}: {now['state']}{detail}"))
-    print(printable(f"Server: {now['address']}\nData: {now['data']}\nKey: {now['key']}"))
+    lines = [f"Site {now['site']}: {now['state']}{detail}"]
+    lines += [f"{name.capitalize() + ':':8} {now[name] or 'none yet'}" for name in _FACTS]
+    if now["paused"]:
+        lines.append("It is paused, and sends nothing until `fed-client resume`.")
     for peer in now["peers_with_new_keys"]:
-        print(f"{peer} has a new key. Check with its staff, then run `fed-client trust {peer}`.")
+        lines.append(f"{peer} has a new key. Ask its staff, then run `fed-client trust {peer}`.")
+    print(printable("\n".join(lines)), end="\n\n")
     if now["studies"]:
-        print()
-        heading = ("Study", "Name", "State", "Epsilon", "Delta", "Roster fingerprint", "Model")
-        keys = ("number", "name", "state", "epsilon", "delta", "roster_fingerprint", "model")
-        rows = [tuple(str(study[key] or "-") for key in keys) for study in now["studies"]]
-        print_table([heading, *rows])
-    print(f"\nSpent in all: epsilon {now['spent']['epsilon']}, delta {now['spent']['delta']}")
+        heading = ("Study", "Name", "State", "Consented", "Privacy spent")
+        print_table([heading, *map(_study_row, now["studies"])])
+    else:
+        print("No study has been offered yet.")
+    for study in now["studies"]:
+        if study["roster"]:
+            print(f"\nStudy {study['number']}")
+            print(f"  Sites:              {', '.join(study['roster'])}")
+            print(f"  Roster fingerprint: {study['roster_fingerprint']}")
+        if study["model"]:
+            print(printable(f"  Model:              {study['model']}"))
+    print(printable(f"\n{spending.in_words(spent)}"))
+
+
+def _study_row(study: dict[str, Any]) -> tuple[str, ...]:
+    consented, cost = (study["consented"] or "-")[:10], spending.shown(study["spent"])
+    return str(study["number"]), study["name"], study["state"], consented, cost
 
 
 def _read(saved: Database) -> dict[str, Any]:
-    live = LiveNote(saved.folder).read() or {"state": "not running", "detail": ""}
+    idle = "starting" if is_running(saved.folder) else "not running"
+    live = LiveNote(saved.folder).read() or {"state": idle, "detail": ""}
     rows = saved.run("SELECT * FROM studies LEFT JOIN ledger ON study = number ORDER BY number")
-    charged = [row for row in rows if row["epsilon"] is not None]
     changed = saved.run("SELECT name FROM peers WHERE new_key NOTNULL")
     return {
         **{name: saved.setting(name) for name in ("site", "address", "data", "key")},
+        "policy": str(saved.folder / "policy.yaml"),
         **live,
         "paused": bool(saved.setting("paused")),
         "peers_with_new_keys": [row["name"] for row in changed],
-        "spent": {
-            name: _amount(sum(row[name] for row in charged)) for name in ("epsilon", "delta")
-        },
-        "studies": [
-            {
-                **{name: row[name] for name in ("number", "name", "digest")},
-                "state": row["ended"] or row["answer"] or "offered",
-                "epsilon": _amount(row["epsilon"]),
-                "delta": _amount(row["delta"]),
-                "roster_fingerprint": row["fingerprint"],
-                "model": str(model)
-                if (model := final_model(saved, row["number"])).exists()
-                else None,
-            }
-            for row in rows
-        ],
+        "studies": [_study(saved, row) for row in rows],
     }
 
 
-def _amount(spent: float | None) -> float | str | None:
-    if spent is None:
-        return None
-    return "unlimited (no DP)" if math.isinf(spent) else float(f"{spent:.6g}")
+def _study(saved: Database, row: sqlite3.Row) -> dict[str, Any]:
+    model, charged = final_model(saved, row["number"]), row["time"] is not None
+    left_it = row["answer"] in ("declined", "withdrawn")
+    return {
+        **{name: row[name] for name in ("number", "name", "digest")},
+        "state": row["answer"] if left_it else row["ended"] or row["answer"] or "offered",
+        "consented": iso_time(row["time"]) if charged else None,
+        "spent": spending.amount(row["epsilon"], row["delta"]) if charged else None,
+        "roster": json.loads(row["roster"] or "[]"),
+        "roster_fingerprint": row["fingerprint"],
+        "model": str(model) if model.exists() else None,
+    }
 
 
 def audit(site: SITE = None, state: STATE = None) -> None:
@@ -99,7 +110,7 @@ def report(
     from fed_common.study.schema import Study
 
     with open_state(find_folder(state, site)) as saved:
-        row = find_study(saved, study, "number IN (SELECT study FROM releases)")
+        row = find_study(saved, study, "number IN (SELECT study FROM releases)", "has results")
         model = final_model(saved, row["number"])
         own = own_results(saved, row["number"])
         offered = Study.model_validate_json(row["text"])

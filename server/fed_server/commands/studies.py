@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from fed_common.command import SET
-from fed_common.errors import FedwardError
+from fed_common.running import is_running
 from fed_server.commands.options import DEFAULT_STATE, NUMBER, STATE
-from fed_server.state import next_study, open_state
+from fed_server.state import open_state
 
 OUT = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 
@@ -30,6 +30,8 @@ def submit(
         number = submission.reserve(saved, loaded)
         submission.prepare(saved, number, loaded)
     print(f"Queued as study {number}. Sites consent with `fed-client approve`.")
+    if not is_running(state):
+        print("The server is not running. The study waits until you start it.")
 
 
 def cancel(study: NUMBER = None, state: STATE = DEFAULT_STATE) -> None:
@@ -37,15 +39,10 @@ def cancel(study: NUMBER = None, state: STATE = DEFAULT_STATE) -> None:
 
     Example: fed-server cancel 2
     """
-    from fed_server.submission import end_study
+    from fed_server import submission
 
     with open_state(state) as saved:
-        number = study or ((row := next_study(saved)) and row["number"])
-        if not number or not end_study(saved, number, "cancelled"):
-            raise FedwardError(
-                "No such study is queued or running.", "`fed-server status` lists the studies."
-            )
-    print(f"Cancelled study {number}.")
+        print(f"Cancelled study {submission.cancel(saved, study)}.")
 
 
 def export(out: OUT, study: NUMBER = None, state: STATE = DEFAULT_STATE) -> None:
