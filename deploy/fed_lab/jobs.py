@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 from fed_client.data.manifest import load_manifest
-from fed_client.data.split import fit_for_privacy, split
 from fed_common.errors import FedwardError
 from fed_common.logs import start_logging
 from fed_common.study.exchange import Learner
@@ -54,16 +53,13 @@ def site(
 
     from fed_client.daemon import serve
     from fed_client.policy import Policy
-    from fed_client.preparation import learner_for
+    from fed_client.preparation import learner_for, parts_for
 
     def open_learner(study: Study, folder: Path) -> Learner:
         torch.set_num_threads(threads)
         records = load_manifest(Path(share))
         learner = learner_for(study, records, folder)
-        if name != TEST_SITE:
-            key = Path(state, "split.key").read_bytes()
-            parts = split(study, fit_for_privacy(study, records)[0], key)
-            Path(share, TESTED).write_text(json.dumps(parts.test.ids))
+        Path(share, TESTED).write_text(json.dumps(parts_for(study, records, folder).test.ids))
         return TakingTurns(learner, Path(lock)) if lock else learner
 
     start_logging()

@@ -10,6 +10,7 @@ from fed_client.commands.explain import explain
 from fed_client.explain import pictures, reasons
 from fed_client.explain.attributions import attribute, margin
 from fed_client.explain.grad_cam import GradCam
+from fed_client.explain.stage_maps import stage_maps
 from fed_common.errors import FedwardError
 from fed_lab.sample.folder import write_sample
 from support.learning import random_records, small_study
@@ -70,6 +71,16 @@ def test_every_family_of_image_model_has_a_map_that_follows_the_image(model, hea
     signed = [cam.heat(each, 1) - cam.heat(each, 0) for each in (image, image.flip(2))]
     assert signed[0].shape == (64, 64) and np.isfinite(signed).all()
     assert signed[0].std() > 0 and not np.array_equal(*signed)
+
+
+def test_stage_maps_add_up_to_the_change_from_average_features():
+    pooling = {"mean": [3, 0, 1, 0], "max": [2, 3, 0, 0], "std": [1, 3, 0, 0]}
+    study = small_study("images", {"name": "test_resnet", "pooling": pooling}, data={"size": 64})
+    network, image = random_network(study), noise_image(64)[None]
+    usual = network.feature_scaler.mean.copy_(network.features(image.flip(2) // 2).detach()[0])
+    change = (margin(network(image), 0) - margin(network.classify(usual[None]), 0)).item()
+    total = sum(each.sum().item() for each in stage_maps(network, study.model.pooling, image, 0))
+    assert abs(change) > 0.01 and total == pytest.approx(change, rel=0.01)
 
 
 def test_reasons_give_values_in_the_studys_units():

@@ -4,19 +4,19 @@ import math
 from typing import Any
 
 import torch
-from captum.attr import LayerGradCam, Saliency
+from captum.attr import LayerGradCam
 from torch import Tensor, nn
 from torch.nn import functional
 
 from fed_client.explain.attributions import margin
+from fed_client.explain.stage_maps import stage_maps
 from fed_common.arrays import Float32
 from fed_common.errors import FedwardError
 from fed_common.models.network import Network
-from fed_common.models.stages import pool
 from fed_common.study.training import Pooling
 
 # Early stages are averaged down to this grid, or their edges would outshine every region.
-_FINEST_GRID = 14
+_FINEST_GRID = 8
 # Class and register tokens, which come before a transformer's patches.
 _MOST_EXTRA_TOKENS = 16
 
@@ -26,10 +26,7 @@ class GradCam:
         self._network = network
         pooling = getattr(network.backbone, "pooling", None)
         self._pooling = pooling if isinstance(pooling, Pooling) else None
-        if self._pooling:
-            with torch.no_grad():
-                self._blank = network.stages(torch.zeros(1, *shape))
-        else:
+        if self._pooling is None:
             self._layer = _last_map_layer(network, shape)
 
     def heat(self, image: Tensor, label: int) -> Float32:
@@ -40,26 +37,11 @@ class GradCam:
         return torch.as_tensor(heat)[0, 0].detach().clamp(min=0).numpy()
 
     def _by_stage(self, batch: Tensor, label: int) -> list[Tensor]:
-        """A classifier that pools several stages has a map for each: gradient times activation.
-
-        What a black image also activates, such as the padding at the border, is no evidence.
-        """
-        network, pooling = self._network, self._pooling
-        assert pooling
-
-        def score(*stages: Tensor) -> Tensor:
-            # captum needs a gradient for every input, also for a stage that the pooling leaves out.
-            unused = sum(0 * stage.sum() for stage in stages)
-            return margin(network.classify(pool(stages, pooling)), label) + unused
-
-        with torch.no_grad():
-            stages = tuple(stage.clone().requires_grad_() for stage in network.stages(batch))
+        assert self._pooling
         maps = []
-        slopes = Saliency(score).attribute(stages, abs=False)
-        for slope, stage, blank in zip(slopes, stages, self._blank, strict=True):
-            side = stage.shape[-1]
-            density = (slope * (stage - blank)).sum(dim=1, keepdim=True) * side**2
-            maps.append(functional.adaptive_avg_pool2d(density, min(side, _FINEST_GRID)))
+        for shares in stage_maps(self._network, self._pooling, batch, label):
+            side = shares.shape[-1]
+            maps.append(functional.adaptive_avg_pool2d(shares * side**2, min(side, _FINEST_GRID)))
         return maps
 
     def _at_last_layer(self, batch: Tensor, label: int) -> list[Tensor]:

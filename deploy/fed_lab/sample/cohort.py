@@ -41,7 +41,7 @@ def draw_cohort(spec: Data, count: int | None, seed: int, random: np.random.Gene
         labels = np.repeat(np.tile([0, 1], len(sizes)), sizes.ravel())
         sites = np.repeat(list(SCHIZOPHRENIA_SITES), sizes.sum(axis=1))
     else:
-        usual = {"images": 300, "table": 1500, "events": 800, "connectome": 400}[spec.kind]
+        usual = {"images": 400, "table": 1500, "events": 800, "connectome": 400}[spec.kind]
         labels = np.arange(count or max(usual, 80 * len(spec.classes))) % len(spec.classes)
         sites = random.choice(site_names(DEFAULT_SITES), len(labels))
     order = random.permutation(len(labels))
