@@ -34,7 +34,10 @@ def stage_of_modules(backbone: nn.Module) -> dict[str, int]:
 
 
 def pool(maps: Sequence[Tensor], pooling: Pooling) -> Tensor:
-    """One vector per image, from each stage's (images, channels, height, width) output."""
+    """One vector per image, from each stage's (images, channels, height, width) output.
+
+    `maps` may end at the last stage that is pooled.
+    """
     pooled = []
     for stage, mean, largest, std in zip(
         maps, pooling.mean, pooling.max, pooling.std, strict=False
