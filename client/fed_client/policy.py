@@ -2,16 +2,18 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from fed_common.errors import FedwardError
 from fed_common.files import write_whole
-from fed_common.study.schema import Study
 from fed_common.study.section import AnyCase, Section
 from fed_common.study.yaml_file import parse_yaml, validated
 from fed_common.wire.codes import SiteCode
+
+if TYPE_CHECKING:  # `status` reads the policy, and should not wait for the whole schema.
+    from fed_common.study.schema import Study
 
 FILE = "policy.yaml"
 
@@ -32,7 +34,7 @@ class Policy(Section):
     evaluation_only: bool = False
     """For a coordinator's own test set: score models alone, in the clear, and never train."""
 
-    def objection(self, study: Study, site: str) -> SiteCode | None:
+    def objection(self, study: "Study", site: str) -> SiteCode | None:
         if self.evaluation_only != (study.test_site == site):
             return SiteCode.WRONG_ROLE
         if self.evaluation_only:

@@ -28,7 +28,7 @@ def amount(epsilon: float, delta: float) -> Amount:
 
 
 def read_spending(state: Database) -> Spending:
-    from fed_client.policy import read_policy  # It brings the study's schema with it.
+    from fed_client.policy import read_policy  # It brings pydantic with it.
 
     epsilon, delta = state.run("SELECT total(epsilon), total(delta) FROM ledger")[0]
     now = Spending(spent=amount(epsilon, delta), budget=None, left=None, policy_error=None)

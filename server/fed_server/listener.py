@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
 from fed_common.errors import FedwardError, disk_is_full
 from fed_common.wire.address import Address
@@ -40,6 +41,16 @@ def bind(address: Address, listen: str | None) -> socket.socket:
             f"Cannot listen on port {address.port}: {error.strerror}.",
             "Check --address and --listen. A port below 1024 needs extra rights.",
         ) from None
+
+
+def _linger(tls: ssl.SSLSocket) -> None:
+    """Let a site read why its certificate was refused. Closing on its unread greeting would
+    reset the connection, and the reason would be lost."""
+    with suppress(OSError):
+        tls.shutdown(socket.SHUT_WR)  # From here on, the socket is a plain one.
+        deadline = time.monotonic() + GREETING_SECONDS
+        while time.monotonic() < deadline and tls.recv(4096):
+            pass
 
 
 Welcome = Callable[[ssl.SSLSocket, str, Callable[[], None]], None]
@@ -93,6 +104,8 @@ class Listener:
             self._welcome(tls, source, lambda: self._leave(tls))
         except (OSError, LinkLost, PeerError) as error:
             log.debug("Dropped a connection from %s: %s", source, error)
+            if isinstance(error, ssl.SSLCertVerificationError):
+                _linger(tls)
         except Exception as error:
             if disk_is_full(error):
                 log.warning("Dropped a connection from %s, as the disk is full.", source)

@@ -1,6 +1,7 @@
 """The real daemons as processes on loopback, with sites whose training is plain arithmetic."""
 
 import multiprocessing
+import sys
 import time
 from functools import cache, partial
 from pathlib import Path
@@ -44,7 +45,10 @@ class ConstantLearner:
 def _processes():
     """Forks of one process that has imported the daemons but not torch, so a start is instant."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fed_server.daemon", "fed_client.daemon"])
+    modules = ["fed_server.daemon", "fed_client.daemon"]
+    if "pytest" in sys.modules:  # Each fork imports the main script, and tests use the commands.
+        modules += ["pytest", "fed_server.cli", "fed_client.cli"]
+    context.set_forkserver_preload(modules)
     return context
 
 
