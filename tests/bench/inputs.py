@@ -50,6 +50,8 @@ def shares(folder, how):
     import timm
     import torch
 
+    from fed_common.models.network import build_network
+
     folder, study = Path(folder), for_the_lab(load_study("brain-tumor"), tested=True)
 
     def read(part):
@@ -60,6 +62,7 @@ def shares(folder, how):
         return [(str(folder / part / name), label) for name, label in pairs]
 
     sites = deal(read("train"), parse_split(how), None, study.seed).sites.values()
+    build_network(study, pretrained=True)  # Fetches the preset's own weights.
     weights = folder / "imagenet.pt"
     torch.save(timm.create_model("resnet18.tv_in1k", pretrained=True).state_dict(), weights)
     return {

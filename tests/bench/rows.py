@@ -43,10 +43,14 @@ def _per_round(found):
     return found.get("seconds_per_round")
 
 
-def _against_flower(shop, work, ours, rounds, target):
-    model, sites, _ = ours
-    theirs = _per_round(shop.their_rounds("flower", model, sites, rounds))
-    return faster(work, _per_round(shop.our_rounds(*ours)), "Flower, security off", theirs, target)
+def _against_flower(shop, work, federation, rounds, target):
+    """A model too large for Flower on this machine is also timed a quarter at a time."""
+    ours, same = _per_round(shop.our_rounds(*federation)), ("flower", *federation[:2], rounds)
+    theirs = _per_round(shop.their_rounds(*same))
+    yield faster(work, ours, "Flower, security off", theirs, target)
+    if theirs is None and (quarter := _per_round(shop.their_rounds(*same, "--shrink", 4))):
+        peer = "an estimate for Flower, four rounds on a quarter of each tensor"
+        yield faster("The same", ours, peer, 4 * quarter, None)
 
 
 def round_(shop):
@@ -67,19 +71,19 @@ def secagg(shop):
 
 
 def sites_20(shop):
-    yield _against_flower(shop, "A round of ResNet-18, 20 sites", RESNET_20, 3, 2)
+    yield from _against_flower(shop, "A round of ResNet-18, 20 sites", RESNET_20, 3, 2)
 
 
 def vgg16(shop):
-    yield _against_flower(shop, "A round of VGG16, 5 sites", ("vgg16", 5, 4), 2, 2)
+    yield from _against_flower(shop, "A round of VGG16, 5 sites", ("vgg16", 5, 4), 2, 2)
 
 
 def gru(shop):
-    yield _against_flower(shop, "A round of a small GRU, 5 sites", ("gru", 5, 40), 40, 2)
+    yield from _against_flower(shop, "A round of a small GRU, 5 sites", ("gru", 5, 40), 40, 2)
 
 
 def sites_100(shop):
-    yield _against_flower(shop, "A round of a small GRU, 100 sites", ("gru", 100, 4), 5, None)
+    yield from _against_flower(shop, "A round of a small GRU, 100 sites", ("gru", 100, 4), 5, None)
 
 
 def memory(shop):

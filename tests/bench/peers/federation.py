@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-_RESERVE_MIB = 1024
+_RESERVE_MIB = 1536
 _QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 
 

@@ -18,6 +18,7 @@ def command_line(doc):
     parser.add_argument("shapes", type=Path)
     parser.add_argument("--sites", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--shrink", type=int, default=1, help="divides each tensor's first side")
     return parser
 
 
@@ -42,7 +43,10 @@ def measure(shapes, sites, rounds, start, folder):
 
 def report(given, start):
     """`start(federation, sites)` starts the peer's processes."""
-    shapes = json.loads(given.shapes.read_text())
+    shapes = [
+        [math.ceil(first / given.shrink), *rest]
+        for first, *rest in json.loads(given.shapes.read_text())
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         try:
             result = measure(shapes, given.sites, given.rounds, start, Path(scratch))
