@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from fed_client.onnx_operations import Exportable
 from fed_client.predict import Model
+from fed_common.decision import Decision
 from fed_common.errors import FedwardError
-from fed_common.files import write_whole
 from fed_common.study.data import Data, Events, Images, Table
 
-TOLERANCE = 1e-3
+_TOLERANCE = 1e-3
 
 
 class _Deployed(nn.Module):
@@ -41,23 +41,23 @@ class _Deployed(nn.Module):
         return calibrated.softmax(1), prediction.long(), calibrated
 
 
-def write_onnx(model: Model, path: Path) -> float:
-    """Gives the largest difference in any probability that the check found."""
+def write_onnx(model: Model, path: Path) -> None:
     spec, deployed = model.study.data, _Deployed(model).eval()
     content = _converted(deployed, torch.tensor(_made_up(spec, 2)), model)
     records = _made_up(spec, 5)  # Another number, which a graph with a fixed batch would fail on.
     with torch.no_grad():
-        expected = model.decision.probabilities(deployed.network(torch.tensor(records)).numpy())
+        logits = deployed.network(torch.tensor(records)).numpy()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    error = float(np.abs(session.run(["probabilities"], {"records": records})[0] - expected).max())
-    if not error <= TOLERANCE:
+    (found,) = session.run(["logits"], {"records": records})
+    # On made-up records a model may be so sure that any two probabilities would agree.
+    ours, theirs = model.decision.log_probabilities(logits), Decision().log_probabilities(found)
+    if not np.allclose(theirs, ours, rtol=0, atol=_TOLERANCE * max(1, np.abs(ours).max())):
         raise FedwardError(
-            f"As ONNX, this model's probabilities are off by {error:.2g}, so nothing was written.",
+            "As ONNX, this model gives other answers than `predict`, so nothing was written.",
             "Use `fed-client predict` or fed_client.load_model.",
         )
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, content)
-    return error
+    path.write_bytes(content)
 
 
 def _converted(deployed: _Deployed, example: Tensor, model: Model) -> bytes:

@@ -28,7 +28,7 @@ from fed_server.status import read_snapshot
 _SERVER = "The server"
 # Seconds between looks at the server: short while a study may be, and then too long to cost much.
 _POLL = (0.03, 0.5)
-# Once the server runs, every site joins within this time or something is wrong.
+# The server starts, and every site joins, within this time or something is wrong.
 _JOIN_SECONDS = 600
 
 
@@ -101,6 +101,8 @@ def federate(
         _start_sites(nursery, study, sites, invite(state, list(shares)), folder)
         began = time.monotonic()
         for snapshot in snapshots:
+            if snapshot["studies"][-1]["state"] != "waiting":
+                began = time.monotonic()
             if watch:
                 watch(snapshot)
             if snapshot["studies"][-1]["state"] == "finished":
@@ -147,7 +149,7 @@ def _start_sites(
 
 def _snapshots(nursery: Nursery, state: Path, who: Mapping[Path, str]) -> Iterator[Snapshot]:
     """The running server's view, again and again, for as long as every process lives."""
-    began = time.monotonic()
+    began = answered = time.monotonic()
     while True:
         for log, code in nursery.ended().items():
             raise failure(who[log], log, code)
@@ -156,10 +158,13 @@ def _snapshots(nursery: Nursery, state: Path, who: Mapping[Path, str]) -> Iterat
             snapshot = read_snapshot(state)
         if snapshot and snapshot["running"] and snapshot["studies"]:
             yield snapshot
+            answered = time.monotonic()
+        elif time.monotonic() - answered > _JOIN_SECONDS:
+            raise FedwardError("The server does not answer.", "Check the machine's free memory.")
         time.sleep(min(_POLL[0] + (time.monotonic() - began) / 100, _POLL[1]))
 
 
-def _require_health(snapshot: Snapshot, logs: Path, seconds: float) -> None:
+def _require_health(snapshot: Snapshot, logs: Path, waited: float) -> None:
     """A real server would wait for people to put things right. In a lab, nobody will."""
     study = snapshot["studies"][-1]
     hint = "Change the study or the data, and run it again."
@@ -169,6 +174,6 @@ def _require_health(snapshot: Snapshot, logs: Path, seconds: float) -> None:
             raise FedwardError(
                 f"The site {site['name']} {site['state']}: {site['reason']}\n{said}", hint
             )
-    stuck = study["state"] in ("queued", "waiting") and seconds > _JOIN_SECONDS
+    stuck = study["state"] == "waiting" and waited > _JOIN_SECONDS
     if stuck or study["state"] in ("paused", "failed", "cancelled"):
         raise FedwardError(f"The study stopped ({study['state']}): {study['reason']}", hint)

@@ -26,8 +26,10 @@ def main(folder: str, kind: str, private: str) -> None:
     children: dict[str, BaseProcess] = {}
     try:
         if _CAN_FORK:
+            gc.disable()  # Collecting while torch is imported would take half a second.
             jobs.preload(images=kind == "images", private=private == "True")
             gc.freeze()  # Or each child's collector would copy the pages that they share.
+            gc.enable()
         with suppress(BrokenPipeError):
             _serve(children, answers)
     finally:

@@ -27,6 +27,8 @@ from fed_lab.progress import Display, StudyProgress
 from fed_lab.source import gather
 from fed_lab.splits import Deal, deal, parse_split, refuse_unfit, slug
 
+_MADE_UP = "Run on synthetic data."
+
 
 @dataclass(frozen=True)
 class Run:
@@ -67,6 +69,10 @@ def launch(
     with Nursery(study) as nursery, Display(quiet) as display:
         columns = [asked.column] if asked.column else []
         source = gather(study.data, data, test, columns, study.seed, nursery.folder, display)
+        if source.synthetic:  # The description travels in the model file, wherever that goes.
+            study = study.model_copy(
+                update={"description": f"{_MADE_UP} {study.description}"[:2000].strip()}
+            )
         split = split or (source.split if sites is None else "iid")
         dealt = deal(source.records, parse_split(split), sites, study.seed)
         require_enough(study, dealt.sites)

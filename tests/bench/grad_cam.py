@@ -28,7 +28,7 @@ RANDOM_DRAWS = 10
 
 def phantoms_with_lesions(model, count, folder):
     """Their inputs as the real reader gives them, their classes and their lesions."""
-    spec, random, drawn = model.study.data, np.random.default_rng(2**31), []
+    spec, random, drawn = model.study.data, np.random.default_rng(2**32), []
     folder.mkdir()
     while len(drawn) < count:
         label = int(random.integers(len(spec.classes)))

@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
-from fed_client import load_model
+from fed_client import load_model, onnx_operations
 from fed_client.commands.export import export
 from fed_common.decision import Decision
 from fed_common.errors import FedwardError
@@ -38,6 +39,13 @@ def test_onnx_gives_what_predict_gives(kind, model, classes, tmp_path):
     assert np.allclose(chances, expected.probabilities, atol=1e-5)
     assert [names[place] for place in predicted] == expected.predictions
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_a_graph_that_answers_differently_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setitem(onnx_operations._REWRITTEN, torch.nn.functional.relu, lambda x, **_: -x)
+    with pytest.raises(FedwardError, match="other answers"):
+        export(save_random_model(small_study(model="mlp"), tmp_path / "model.safetensors"))
+    assert not (tmp_path / "model.onnx").exists()
 
 
 def test_export_never_overwrites_the_model(tmp_path):

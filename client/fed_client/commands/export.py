@@ -34,5 +34,5 @@ def export(
 
     from fed_client.onnx_file import write_onnx
 
-    error = write_onnx(loaded, out)
-    print(printable(f"Wrote {out}. On made-up records, it is within {error:.0e} of `predict`."))
+    write_onnx(loaded, out)
+    print(printable(f"Wrote {out}. On made-up records, it agrees with `predict`."))
