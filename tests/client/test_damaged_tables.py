@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.site_data import read, spec_of
 
 from fed_common.errors import FedwardError
+from support.site_data import read, spec_of
 
 FEATURES = {"a": {"range": [0, 9]}, "b": {"categories": ["x", "y"]}}
 SERIES = "".join(f"{t % 3} {t % 5} {t % 7}\n" for t in range(12))

@@ -1,8 +1,8 @@
 import pytest
 import torch
-from support.learning import small_study
 
 from fed_common.models.network import build_network
+from support.learning import small_study
 
 
 @pytest.mark.parametrize(
