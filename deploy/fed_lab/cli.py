@@ -132,9 +132,12 @@ def compare(
     from fed_lab.compare.trials import run_comparison
 
     cells = grid_of(study, settings or (), vary or (), split, sites)
-    table = run_comparison(cells, data, test, seed, seeds, baselines.value, out)
-    command.print_table(table)
-    print(printable(f"\nReport: {out / 'report.html'}\nEvery run: {out / 'results.csv'}"))
+    for table in run_comparison(
+        cells, settings or (), data, test, seed, seeds, baselines.value, out
+    ):
+        command.print_table(table)
+        print()
+    print(printable(f"Report: {out / 'report.html'}\nEvery run: {out / 'results.csv'}"))
 
 
 @app.command()

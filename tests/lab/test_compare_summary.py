@@ -1,4 +1,5 @@
 import csv
+import html
 import math
 
 import pytest
@@ -28,6 +29,22 @@ def test_a_gain_has_the_interval_of_a_paired_t_test():
     gain = Comparison(rows(FEDERATED, ours) + alone, 0).gain(alone, "auroc")
     assert (gain.low, gain.high) == pytest.approx(
         stats.ttest_rel(ours, theirs).confidence_interval()
+    )
+
+
+def test_a_variant_that_wins_on_every_seed_is_named_although_the_scores_overlap(tmp_path):
+    scores = {"plain": [0.6, 0.7, 0.8], "worse": [0.6, 0.6, 0.8], "better": [0.63, 0.72, 0.83]}
+    every = [row for k, own in scores.items() for row in rows(FEDERATED, own, varied={"loss": k})]
+    _, changes = write_comparison(small_study(), Comparison(every, 0), False, [], tmp_path)
+    assert [row[0] for row in changes] == ["Against loss=plain", "worse", "better"]
+    page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "loss=better, the best of the others" in page
+    assert "is 0.027 above that with loss=plain." in page
+    with (tmp_path / "summary.csv").open(encoding="utf-8-sig") as file:
+        found = {row["loss"]: row for row in csv.DictReader(file) if row["metric"] == "auroc"}
+    assert found["plain"]["change"] == ""
+    assert [float(found["better"][end]) for end in ("change_low", "change_high")] == pytest.approx(
+        stats.ttest_rel(scores["better"], scores["plain"]).confidence_interval()
     )
 
 
@@ -61,7 +78,7 @@ def test_the_page_draws_the_price_of_privacy_and_keeps_text_as_text(tmp_path):
         varied = {"privacy.epsilon": epsilon, "name": "=<script>"}
         every += rows(FEDERATED, [score, score + 0.01], varied=varied)
         every += rows(POOLED, [0.9, 0.9], varied=varied) + rows(ALONE, [None, 0.5], "a", varied)
-    table = write_comparison(small_study(), Comparison(every, 0), True, [], tmp_path)
+    table, _ = write_comparison(small_study(), Comparison(every, 0), True, [], tmp_path)
     assert "a alone (one class only in 1 of 2)" in table[4]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert (

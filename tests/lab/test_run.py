@@ -205,3 +205,5 @@ def test_an_interrupted_comparison_resumes_and_repeats_nothing(lab):
     assert len({row["test_records"] for row in rows}) == 1
     assert sum(int(row["records"]) for row in rows[7:]) == int(rows[6]["records"])
     assert min(float(row["auroc"]) for row in rows) > 0.7
+    page = (lab.folder / "c" / "report.html").read_text(encoding="utf-8")
+    assert "were changed: rounds=1." in page and "volume:5 dealt the records to uto" in page

@@ -59,7 +59,8 @@ def _arms(comparison: Comparison, arms: tuple[str, ...]) -> Iterator[tuple[str, 
     for varied in comparison.variants:
         for arm in arms:
             if runs := comparison.runs(varied, arm):
-                yield ", ".join(filter(None, [name_of(varied), _ARMS[arm]])), runs
+                named = _ARMS[arm] * (comparison.has_baselines or not varied)
+                yield ", ".join(filter(None, [name_of(varied), named])), runs
 
 
 def _gains(comparison: Comparison) -> Iterator[Figure]:

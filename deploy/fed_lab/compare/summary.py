@@ -20,6 +20,7 @@ class Comparison:
     def __init__(self, rows: Sequence[Row], held_out: float) -> None:
         self.rows = rows
         self.held_out = held_out
+        self.has_baselines = any(row.arm != FEDERATED for row in rows)
         self.seeds = sorted({row.seed for row in rows})
         self.variants = list({tuple(row.varied.values()): row.varied for row in rows}.values())
 
@@ -54,8 +55,17 @@ class Comparison:
 
     def gain(self, runs: Sequence[Row], metric: str) -> Estimate | None:
         """The federation's score less that of `runs`, paired by seed and so by test records."""
-        ours = _by_seed(self.runs(runs[0].varied, FEDERATED), metric)
-        theirs = _by_seed(runs, metric)
+        return self._difference(self.runs(runs[0].varied, FEDERATED), runs, metric)
+
+    def change(self, varied: Varied, metric: str) -> Estimate | None:
+        """A variant's federation less the first variant's, paired by seed."""
+        first = self.variants[0]
+        if varied == first:
+            return None
+        return self._difference(self.runs(varied, FEDERATED), self.runs(first, FEDERATED), metric)
+
+    def _difference(self, runs: Sequence[Row], less: Sequence[Row], metric: str) -> Estimate | None:
+        ours, theirs = _by_seed(runs, metric), _by_seed(less, metric)
         found = self._over_seeds(ours[seed] - theirs[seed] for seed in theirs if seed in ours)
         widest = 2 if metric in _SIGNED else 1
         return found and Estimate(found.value, max(found.low, -widest), min(found.high, widest))

@@ -14,7 +14,7 @@ from fed_common.report.wording import label, shown
 from fed_common.study.schema import Study
 from fed_lab.compare import results
 from fed_lab.compare.grid import Variant
-from fed_lab.compare.page import write_comparison
+from fed_lab.compare.page import TextTable, write_comparison
 from fed_lab.compare.results import ALONE, FEDERATED, POOLED, Result, Row, Shelf
 from fed_lab.compare.summary import Comparison
 from fed_lab.federation import federate, for_the_lab, left_out_for_privacy, require_enough
@@ -52,14 +52,15 @@ class _Trial:
 
 def run_comparison(
     variants: Sequence[Variant],
+    settings: Sequence[str],
     data: Path | None,
     test: Path | None,
     first_seed: int | None,
     seeds: int,
     baselines: str,
     out: Path,
-) -> list[tuple[str, ...]]:
-    """Write the comparison to `out`, and give its table as text."""
+) -> list[TextTable]:
+    """Write the comparison to `out`, and give its tables as text."""
     require_writable(out)
     study = variants[0].study
     first = study.seed if first_seed is None else first_seed
@@ -67,24 +68,29 @@ def run_comparison(
     with Nursery(study) as nursery, Display(quiet=False) as display:
         sources: dict[str, Source] = {}
         trials: list[_Trial] = []
-        notes: list[str] = []
+        changed = f"These keys of the study were changed: {', '.join(settings)}."
+        notes = [changed] if settings else []
         for variant in variants:
             spec = variant.study.data
             if (read := spec.model_dump_json()) not in sources:
                 folder = nursery.folder / f"source-{len(sources)}"
                 sources[read] = gather(spec, data, test, columns, 0, folder, display)
-                notes += sources[read].notes
             display.begin("Dealing the records")
             for seed in range(first, first + seeds):
                 trials += _trials(variant, sources[read], seed, baselines, notes)
         # Seed by seed, so that an interrupted comparison has seen all of its grid soonest.
-        found = _carry_out(sorted(trials, key=lambda t: t.study.seed), nursery, display, out)
+        try:
+            found = _carry_out(sorted(trials, key=lambda t: t.study.seed), nursery, display, out)
+        except KeyboardInterrupt:
+            display.say("Stopped. Finished runs are kept: give the same command to carry on.")
+            raise
     rows = [
         Row(t.variant.varied, t.study.seed, t.arm, t.site, t.records, found[t.key]) for t in trials
     ]
     comparison = Comparison(rows, HELD_OUT if test is None else 0)
     synthetic = any(source.synthetic for source in sources.values())
-    return write_comparison(study, comparison, synthetic, list(dict.fromkeys(notes)), out)
+    caveats = list(dict.fromkeys(note for source in sources.values() for note in source.notes))
+    return write_comparison(study, comparison, synthetic, list(dict.fromkeys(notes)), out, caveats)
 
 
 def _trials(
@@ -96,6 +102,7 @@ def _trials(
         records, test = hold_out(records, HELD_OUT, seed)
     split = variant.split or (source.split if variant.sites is None else "iid")
     dealt = deal(records, parse_split(split), variant.sites, seed)
+    notes.append(f"The split {split} dealt the records to {', '.join(dealt.sites)}.")
     notes += [f"Seed {seed}, {split}: {note}" for note in dealt.notes]
     notes += left_out_for_privacy(variant.study, dealt.sites)
     require_enough(variant.study, dealt.sites)
@@ -119,7 +126,9 @@ def _carry_out(
     trials: Sequence[_Trial], nursery: Nursery, display: Display, out: Path
 ) -> dict[str, Result]:
     shelf = Shelf(out / "runs")
-    distinct = {trial.key: trial for trial in trials}
+    distinct: dict[str, _Trial] = {}
+    for trial in trials:  # A baseline that variants share is named after the first.
+        distinct.setdefault(trial.key, trial)
     found = {key: result for key in distinct if (result := shelf.get(key))}
     if found:
         display.say(f"Resuming: {len(found)} of {len(distinct)} runs are already done.")
