@@ -5,6 +5,7 @@ import secrets
 import ssl
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from typing import cast
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
@@ -113,8 +114,7 @@ class Identity:
         key = public_bytes(self.key)
         with closing(dial(parse_address(address or invite.address), context)) as link:
             link.send(Enrol(protocol=PROTOCOL, token=invite.token, key=key, proof=proof))
-            answer: Certificate | TurnedAway = link.receive(Certificate, TurnedAway)
-            return answer
+            return cast(Certificate | TurnedAway, link.receive(Certificate, TurnedAway))
 
     def keep_certificate(self, pem: bytes, authority: bytes | None = None) -> None:
         issuer = x509.load_der_x509_certificate(authority or self._state.setting("authority"))
@@ -139,7 +139,7 @@ class Identity:
         link = dial(parse_address(self._state.setting("address")), context)
         try:
             link.send(Hello(protocol=PROTOCOL, process=self._process))
-            answer: Welcome | TurnedAway = link.receive(Welcome, TurnedAway)
+            answer = cast(Welcome | TurnedAway, link.receive(Welcome, TurnedAway))
             if isinstance(answer, TurnedAway):
                 raise self._error(answer)
         except BaseException as error:

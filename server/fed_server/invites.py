@@ -52,7 +52,7 @@ def invite(folder: Path, names: Sequence[str], days: float = DAYS_VALID) -> dict
                 site=site,
                 address=address,
                 authority=authority,
-                study=study and study["digest"],
+                study=study["digest"] if study else None,
                 token=token,
             )
             codes[site] = made.code()

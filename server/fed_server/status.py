@@ -23,7 +23,7 @@ def read_snapshot(folder: Path) -> Snapshot:
         return {
             "running": live is not None,
             "address": state.setting("address") or "",
-            "dashboard": live and live["dashboard"],
+            "dashboard": live["dashboard"] if live else None,
             "roster_fingerprint": next((r["fingerprint"] for r in rows[::-1] if r["roster"]), ""),
             "studies": [_study(state, row, live) for row in rows],
             "sites": _sites(state, live),

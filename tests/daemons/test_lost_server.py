@@ -18,9 +18,9 @@ def undisturbed(tmp_path_factory):
         return federation.model().read_bytes()
 
 
-def hold_in_round_2(federation):
+def hold_in_round_2(federation, *settings):
     federation.cue(training := "uto works on update 2")
-    federation.begin(THREE, *MOMENTUM)
+    federation.begin(THREE, *MOMENTUM, *settings)
     federation.until_computing(THREE, "update 2")
     return training
 
@@ -84,23 +84,38 @@ def test_a_full_disk_pauses_the_server_until_there_is_room(federation, undisturb
     assert federation.model().read_bytes() == undisturbed
 
 
-def test_a_backup_restores_a_study_although_the_sites_have_gone_further(federation, undisturbed):
-    training, backup = hold_in_round_2(federation), federation.folder / "backup"
+def restore_an_old_backup(federation, training, lost_in):
+    """Back up now, run on to a later task, lose the server's folder, and start on the backup."""
+    backup = federation.folder / "backup"
     assert federation.stop("server") == 0
     shutil.copytree(federation.server, backup)
-    federation.cue(scoring := "uto works on test 4")
+    federation.cue(later := f"uto works on {lost_in}")
     federation.lift(training)
     federation.start_server()
-    federation.until_computing(THREE, "test 4")
+    federation.until_computing(THREE, lost_in)
     federation.kill("server")
     shutil.rmtree(federation.server)
 
     federation.server = backup
-    federation.lift(scoring)
+    federation.lift(later)
     federation.start_server()
+
+
+def test_a_backup_restores_a_study_although_the_sites_have_gone_further(federation, undisturbed):
+    restore_an_old_backup(federation, hold_in_round_2(federation), "test 4")
     assert not any(each["skipped"] for each in federation.finish()["history"])
     assert federation.model(at="backup").read_bytes() == undisturbed
     federation.until(federation.model(at="uto").exists)
+
+
+def test_a_restored_server_skips_the_noised_rounds_that_the_sites_have_left_behind(federation):
+    restore_an_old_backup(federation, hold_in_round_2(federation, "privacy.epsilon=3"), "update 3")
+    assert [bool(each["skipped"]) for each in federation.finish()["history"]][:3] == [
+        False,
+        False,
+        True,
+    ]
+    assert federation.computed("swa").count("update 2") == 1
 
 
 def test_a_site_restored_in_another_folder_carries_on_with_no_invite(federation, undisturbed):
