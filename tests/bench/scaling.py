@@ -1,6 +1,6 @@
 """Time and peak memory of every command on every kind of data, small and at ten times the size.
 
-    python tests/bench/scaling.py [--kinds table events ...] [--shrink 1]
+    python tests/bench/scaling.py [--kinds table events ...] [--shrink 1] [--cpu]
 
 Inputs are generated. A command that grows no faster than its input shows at most 10×, and less
 the more of its time goes to starting. It prints a Markdown table, a line at a time. Linux only.
@@ -21,8 +21,8 @@ PRIVATE = "--set", "privacy.epsilon=8"
 MODEL = "run/model.safetensors"
 
 
-def records(preset, count, folder):
-    """A study's life, from making its data to explaining its model."""
+def records(preset, every, count, folder):
+    """A study's life, from making its data to explaining one record in `every`."""
     run = partial(timed, cwd=folder)
     yield "fed-lab sample", run(LAB, "sample", preset, "--records", count, "--out", "data")
     yield "fed-client check", run(CLIENT, "check", preset, "--data", "data")
@@ -30,8 +30,8 @@ def records(preset, count, folder):
     yield "fed-lab run, one round", run(*study, *ONE_ROUND, "--out", "run")
     yield "fed-lab run, ε = 8", run(*study, *PRIVATE, "--out", "private")
     yield "fed-client predict", run(CLIENT, "predict", MODEL, "data")
-    limit = "--limit", max(1, count // 20)
-    yield "fed-client explain, one in 20", run(CLIENT, "explain", MODEL, "data", *limit)
+    limit = "--limit", max(1, count // every)
+    yield f"fed-client explain, one in {every}", run(CLIENT, "explain", MODEL, "data", *limit)
 
 
 def volumes(form, count, folder):
@@ -67,10 +67,10 @@ def seeds(count, folder):
 
 # What is timed, the small size, and its unit.
 KINDS = {
-    "table": (partial(records, "heart"), 2000, "rows"),
-    "events": (partial(records, "icu"), 400, "stays"),
-    "connectome": (partial(records, "autism"), 100, "connectomes"),
-    "pictures": (partial(records, "brain-tumor"), 200, "pictures"),
+    "table": (partial(records, "heart", 500), 10_000, "rows"),
+    "events": (partial(records, "icu", 20), 400, "stays"),
+    "connectome": (partial(records, "autism", 5), 100, "connectomes"),
+    "pictures": (partial(records, "brain-tumor", 10), 200, "pictures"),
     "dicom": (partial(volumes, "dicom"), 10, "DICOM series"),
     "nifti": (partial(volumes, "nifti"), 10, "NIfTI volumes"),
     "rounds": (rounds, 20, "rounds"),
