@@ -2,7 +2,7 @@
 
 from fed_common.errors import disk_is_full
 from fed_common.secure_sum.fixed_point import OutOfRange
-from fed_common.secure_sum.terms import UnsafeSum
+from fed_common.secure_sum.terms import SignedOthers, UnsafeSum
 from fed_common.wire.codes import SiteCode
 
 
@@ -18,7 +18,7 @@ def code_for(error: BaseException) -> SiteCode:
     if isinstance(error, Refuse):
         return error.code
     if isinstance(error, UnsafeSum):
-        return SiteCode.UNSAFE_SUM
+        return SiteCode.SIGNED_OTHERS if isinstance(error, SignedOthers) else SiteCode.UNSAFE_SUM
     if isinstance(error, OutOfRange):
         return SiteCode.NOT_FINITE
     return SiteCode.DISK_FULL if disk_is_full(error) else SiteCode.FAULT

@@ -1,5 +1,7 @@
 """What the three commands share: options, environment variables, errors and exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -46,6 +48,7 @@ def run(app: typer.Typer, prefix: str) -> None:
     """Exit with 0 on success, 1 for an error with a next step, 2 for misuse, 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it could not hold an ε.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    atexit.register(gc.freeze)  # Collecting torch's modules at exit takes a second.
     command = typer.main.get_command(app)
     _read_options_from_environment(command, prefix)
     try:

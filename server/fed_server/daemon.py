@@ -156,6 +156,8 @@ def _watch(state: Database, sites: Sites, activity: Activity, dashboard: str | N
     while True:
         with suppress(sqlite3.Error):
             connections, enrolled = sites.connections(), enrolled_sites(state)
+            for site in sites.lost() - enrolled.keys():
+                sites.forget(site)
             for site, connection in connections.items():
                 if enrolled.get(site) != connection.key:
                     sites.forget(site)

@@ -17,6 +17,7 @@ from fed_server.connection import Connection, Refused, answer
 
 log = logging.getLogger(__name__)
 
+_FOR_GOOD = (SiteCode.VALUES_LOST, SiteCode.SIGNED_OTHERS)
 _MAX_LOST_LINKS = 5
 _LONGEST_BACKOFF = 30.0
 
@@ -51,7 +52,7 @@ class Gathering:
         """Go on without the site, unless the sum turns out to need it."""
         self._holding.pop(site, None)
         self._left_out.add(site)
-        if isinstance(error, Refused) and error.code == SiteCode.VALUES_LOST:
+        if isinstance(error, Refused) and error.code in _FOR_GOOD:
             self._without_values.add(site)
         if self._sites.left_out.get(site) != str(error):
             log.warning(
@@ -118,7 +119,7 @@ class Gathering:
             return
         lost = sorted(self._without_values.intersection(among))
         if lost and len(self._holding.keys() & set(among)) + len(lost) >= needed:
-            raise Skipped(f"{', '.join(lost)} could no longer give the same values")
+            raise Skipped(f"{', '.join(lost)} could no longer give the same values to the same sum")
         hospitals = self._conduct.roster.keys() - {self._conduct.store.study.test_site}
         able = {site for site in hospitals - self._left_out if self._sites.ready(site)}
         others_could = bool(able - set(among)) and len(able) >= needed

@@ -35,6 +35,10 @@ class Sites:
         with self._lock:
             return dict(self._connections)
 
+    def lost(self) -> set[str]:
+        with self._lock:
+            return set(self._lost)
+
     def add(self, new: Connection) -> bool:
         """False if another process under the site's name still answers."""
         old = self.connections().get(new.site)

@@ -17,6 +17,7 @@ TABLES = st.lists(st.sampled_from([0, 0, 1, 2, 4, 7, 30]), min_size=4, max_size=
     ("counts", "expected"),
     [
         ({"a": 50, "b": 5, "c": 0}, ""),
+        ({"a": 20, "b": 20, "c": 4}, "abc"),
         ({"a": 50, "b": 30, "c": 2, "d": 0}, "bc"),
         ({"a": 50, "b": 30, "c": 1, "d": 1}, "bcd"),
         ({"a": 50, "b": 30, "c": 4, "d": 3}, "cd"),

@@ -84,7 +84,7 @@ def test_a_full_disk_pauses_the_server_until_there_is_room(federation, undisturb
     assert federation.model().read_bytes() == undisturbed
 
 
-def restore_an_old_backup(federation, training, lost_in):
+def restore_an_old_backup(federation, training, lost_in, meanwhile=lambda: None):
     """Back up now, run on to a later task, lose the server's folder, and start on the backup."""
     backup = federation.folder / "backup"
     assert federation.stop("server") == 0
@@ -96,6 +96,7 @@ def restore_an_old_backup(federation, training, lost_in):
     federation.kill("server")
     shutil.rmtree(federation.server)
 
+    meanwhile()
     federation.server = backup
     federation.lift(later)
     federation.start_server()
@@ -116,6 +117,17 @@ def test_a_restored_server_skips_the_noised_rounds_that_the_sites_have_left_behi
         True,
     ]
     assert federation.computed("swa").count("update 2") == 1
+
+
+def test_a_restored_server_skips_a_round_that_the_sites_signed_without_one_of_them(federation):
+    federation.cue(training := "uto works on update 1")
+    federation.begin([*THREE, "kut"], *MOMENTUM)
+    federation.until_computing(THREE, "update 1")
+    federation.staff("kut", "pause")
+    restore_an_old_backup(
+        federation, training, "update 3", lambda: federation.staff("kut", "resume")
+    )
+    assert federation.finish()["history"][1]["skipped"]
 
 
 def test_a_site_restored_in_another_folder_carries_on_with_no_invite(federation, undisturbed):

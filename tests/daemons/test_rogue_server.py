@@ -41,7 +41,7 @@ def test_no_second_survivor_set_and_so_no_second_kind_of_share_is_given(asked, f
 
     asked.restart_site()
     asked.set_task("statistics", 0)
-    assert asked.say(asked.begin(["swa", "ktt"])) == UNSAFE
+    assert asked.say(asked.begin(["swa", "ktt"])) == m.Refusal(code="SIGNED_OTHERS")
     assert_written_down(federation, "a retry with other sites than were signed")
     asked.upload(asked.begin())
     assert asked.say(without_kut) == UNSAFE

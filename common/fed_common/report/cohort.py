@@ -86,11 +86,11 @@ def _class_table(study: Study, cohort: Cohort, least: int) -> Table:
     columns = []
     for part, noised in parts.items():
         counts = dict(enumerate(round(count) for count in noised))
-        # The confusion matrix of the whole test set shows its counts anyway.
-        tested = part == "test" or study.goal == "evaluate"
-        hidden = set() if tested else withheld_counts(counts, least)
+        # The results on the whole validation and test sets show their counts anyway.
+        scored = part in ("validation", "test") or study.goal == "evaluate"
+        hidden = set() if scored else withheld_counts(counts, least)
         cells = [None if label in hidden else count for label, count in counts.items()]
-        columns.append([*cells, round(noised.sum())])
+        columns.append([*cells, None if len(hidden) == 1 else round(noised.sum())])
     rows: list[Row] = [
         (
             [name, *(_WITHHELD if count is None else f"{count:,}" for count in counts)],

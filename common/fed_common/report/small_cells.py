@@ -19,8 +19,10 @@ def withheld_counts(counts: Mapping[Group, float], least: int) -> set[Group]:
     rising = sorted((group for group in counts if counts[group] > 0), key=lambda x: counts[x])
     hidden = [group for group in rising if counts[group] < least]
     for group in rising[len(hidden) :] if hidden else ():
-        # With every other withheld count at 1, one of them must be able to reach `least`.
-        if len(hidden) > 1 and sum(counts[each] for each in hidden) - len(hidden) + 1 >= least:
+        total, others = sum(counts[each] for each in hidden), len(hidden) - 1
+        # With every other withheld count at 1, one of them must be able to reach `least`. And a
+        # cover is no larger than the next count shown, which must not pin the small one down.
+        if others and total - others >= least and total - others * counts[group] < least - 1:
             break
         hidden.append(group)
     return set(hidden)

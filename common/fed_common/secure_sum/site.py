@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from fed_common.secure_sum import shamir
 from fed_common.secure_sum.masks import Masks
 from fed_common.secure_sum.terms import (
+    SignedOthers,
     Terms,
     UnsafeSum,
     agree,
@@ -66,7 +67,8 @@ class SiteSum:
         self._threshold = threshold(len(sites), self.terms.min_sites)
         self._require_enough(len(sites))
         _require(keys.adverts.get(self._site) == self.advert, "this site's keys were swapped")
-        _require(self._signed_before in (None, sites), "a retry with other sites than were signed")
+        if self._signed_before not in (None, sites):
+            raise SignedOthers("a retry with other sites than were signed")
         peers = [site for site in sites if site != self._site]
         for peer in peers:
             _require(self.terms.is_genuine(peer, keys.adverts[peer]), f"{peer}'s keys are unsigned")

@@ -16,6 +16,10 @@ class UnsafeSum(Exception):
     """The other role asked for or sent something that the protocol forbids."""
 
 
+class SignedOthers(UnsafeSum):
+    """A retry with other sites than were signed for, as a server restored from a backup asks."""
+
+
 def threshold(sites: int, min_sites: int) -> int:
     return max(min_sites, 2 * sites // 3 + 1)
 

@@ -22,6 +22,7 @@ class SiteCode(StrEnum):
     NOT_IN_PLAN = "the study does not allow that quantity"
     NOT_FINITE = "its result was NaN, infinite or too large; lower the learning rate"
     VALUES_LOST = "it can no longer give the values that it gave before"
+    SIGNED_OTHERS = "it has given this sum before, with other sites"
     UNSAFE_SUM = "it refused a sum that breaks the protocol's rules"
     NO_PROGRESS = "it made no progress before the deadline"
     DISK_FULL = "its disk is full"
