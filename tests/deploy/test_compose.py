@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from fed_common.study.load import load_study
 from fed_server.status import read_snapshot
 from support.compose import Engine, compose, instructions, lay_out_image, machines_of, project
 from support.installing import CHECKOUT, build_wheel, install
@@ -14,7 +15,7 @@ from support.machines import Machine, Machines, require_namespaces, wait_for
 
 HOSPITALS = ("uto", "swa", "ktt", "kut", "huh")
 OWN_FOLDERS = {f"FEDWARD_{site.upper()}_DATA": f"/scans/{site}" for site in HOSPITALS}
-ROUNDS = 6
+ROUNDS = 12  # Enough for `down` to come in the middle.
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +85,13 @@ def test_the_gpu_override_changes_the_hospitals_alone():
 def _host_folders(tmp_path):
     """The machines have no internet, so the coordinator starts from a weights file."""
     from safetensors.torch import save
-    from torchvision.models import resnet18
+
+    from fed_common.models.vision import create_timm
 
     studies, results = tmp_path / "studies", tmp_path / "results"
     studies.mkdir()
-    (studies / "start.safetensors").write_bytes(save(resnet18().state_dict()))
+    published = create_timm(load_study("brain-tumor")).state_dict()
+    (studies / "start.safetensors").write_bytes(save(published))
     results.mkdir()
     os.chown(results, 1234, 1234)
     return studies, results

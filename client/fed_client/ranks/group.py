@@ -15,6 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, distributed
 
 from fed_common.arrays import Int64
@@ -80,7 +81,7 @@ def announce(content: bytes = b"") -> bytes:
     return _from_first(np.frombuffer(content, np.uint8)).tobytes()
 
 
-def _from_first(values: Any) -> Any:
+def _from_first(values: NDArray[Any]) -> NDArray[Any]:
     length = torch.tensor([len(values)])
     distributed.broadcast(length, 0, _control)
     shared = values.copy() if rank == 0 else np.empty(int(length), values.dtype)
@@ -114,6 +115,7 @@ def together(stops: Sequence[BaseException] = ()) -> Iterator[None]:
         marks = torch.tensor([1, 0, 0])
         try:
             called = distributed.all_reduce(marks, distributed.ReduceOp.MAX, _control, True)
+            assert called is not None
             called.wait(_IDLE if error in stops else _AFTER_A_FAULT)
         except RuntimeError:
             leave(f"its ranks lost each other after {error!r}")
