@@ -137,12 +137,17 @@ def share(items: Sequence[Item]) -> Iterator[Item]:
         yield from items[start + rank : start + rank + 1]
 
 
-def deal(rows: Int64) -> Int64:
-    """This rank's part of rank 0's rows. What the others pass is ignored."""
+def agreed(drawn: Int64) -> Int64:
+    """Rank 0's secret draw, at every rank. What the others pass is ignored."""
     if size == 1:
-        return rows
-    meet("deal")
-    return np.array_split(_from_first(rows), size)[rank]
+        return drawn
+    meet("agree")
+    return _from_first(drawn)
+
+
+def deal(rows: Int64) -> Int64:
+    """This rank's part of rank 0's rows."""
+    return np.array_split(agreed(rows), size)[rank]
 
 
 def add_up(values: Tensor) -> None:
