@@ -5,10 +5,5 @@ data:
   classes: [glioma, meningioma, notumor, pituitary]
   label: {map: {}}
 model:
-  pooling: {std: [2, 1, 1, 0]}
-rounds: 3
-training:
-  optimizer: adam
-  learning_rate: 3e-5
-  freeze: {stages: 2}
-  augment: {flip: true, rotation: 10}
+  # The kinds differ in where they grow, so the first stage is pooled by quarters.
+  pooling: {mean: [2, 0, 0, 0], std: [2, 1, 1, 0]}

@@ -10,7 +10,7 @@ model:
   name: resnet-18
   pooling: {mean: [3, 3, 2, 0]}
 head_start: true
-rounds: 3
+rounds: 5
 training:
   learning_rate: 3e-5
   prior_correction: true
