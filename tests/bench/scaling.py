@@ -12,7 +12,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from timing import installed, timed
+from timing import Failed, installed, timed
 
 SERVER, CLIENT, LAB = map(installed, ("fed-server", "fed-client", "fed-lab"))
 INPUTS = sys.executable, Path(__file__).with_name("inputs.py")
@@ -84,6 +84,20 @@ def measure(work, count):
         return dict(work(count, Path(scratch)))
 
 
+def print_lines(kind, shrink, clock):
+    work, usual, unit = KINDS[kind]
+    count = max(1, usual // shrink)
+    small, large = measure(work, count), measure(work, 10 * count)
+    for command in small:
+        before, after = (getattr(each[command], clock) for each in (small, large))
+        print(
+            f"| {command} | {count:,} and {10 * count:,} {unit} | {before:.2f} s "
+            f"| {after:.2f} s | {after / before:.1f}× "
+            f"| {small[command].peak_mib} and {large[command].peak_mib} |",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
@@ -93,18 +107,15 @@ def main():
     clock = "cpu_seconds" if given.cpu else "seconds"
     print("| Command | Input | Small | Ten times | Growth | Peak memory, MiB |")
     print("| --- " * 6 + "|")
+    failed = []
     for kind in given.kinds:
-        work, usual, unit = KINDS[kind]
-        count = max(1, usual // given.shrink)
-        small, large = measure(work, count), measure(work, 10 * count)
-        for command in small:
-            before, after = (getattr(each[command], clock) for each in (small, large))
-            print(
-                f"| {command} | {count:,} and {10 * count:,} {unit} | {before:.2f} s "
-                f"| {after:.2f} s | {after / before:.1f}× "
-                f"| {small[command].peak_mib} and {large[command].peak_mib} |",
-                flush=True,
-            )
+        try:
+            print_lines(kind, given.shrink, clock)
+        except Failed as error:
+            print(error, file=sys.stderr)
+            failed.append(kind)
+    if failed:
+        sys.exit(f"Could not measure: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":
