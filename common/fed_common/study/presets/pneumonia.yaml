@@ -8,7 +8,7 @@ data:
   size: 128
 model:
   name: resnet-18
-  pooling: {mean: [3, 3, 2, 0]}
+  pooling: {mean: [3, 3, 3, 0]}
 head_start: true
 rounds: 5
 training:
