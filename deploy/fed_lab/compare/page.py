@@ -84,7 +84,7 @@ def _table(comparison: Comparison, lines: Sequence[Line]) -> Table:
 def _changes(comparison: Comparison) -> Iterator[Table]:
     """Two scores' intervals can overlap although one variant wins on every seed."""
     first, *others = comparison.variants
-    rows = [
+    rows: list[list[str | Cell]] = [
         [figures.name_of(varied), *(_gain_cell(m, comparison.change(varied, m)) for m in _SHOWN)]
         for varied in others
     ]
