@@ -1,7 +1,7 @@
 """What a site has given and signed. A retry gets the same values and the same sites, or none."""
 
-import hashlib
 import json
+import secrets
 import sqlite3
 import zlib
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from fed_client.refusal import Refuse
@@ -19,6 +20,7 @@ from fed_common.secure_sum.terms import UnsafeSum, inputs_digest
 from fed_common.study.exchange import Contribution
 from fed_common.study.quantities import QUANTITIES, Quantity
 from fed_common.wire.codes import SiteCode
+from fed_common.wire.identity import digest
 from fed_common.wire.messages import Task
 
 FOR_THE_REPORT = ("statistics", "validation", "test", "external_test")
@@ -41,6 +43,10 @@ class Releases:
         self._state, self._number, self._noised = state, number, noised
         self._held: dict[tuple[int, str], Release] = {}
         self._round = -1
+        state.run(
+            "INSERT OR IGNORE INTO settings VALUES ('digest key', ?)", secrets.token_bytes(32)
+        )
+        self._digest_key: bytes = state.setting("digest key")
 
     def recall(self, task: Task, wanted: Quantity) -> Release | None:
         """The values that this task was answered with before. None if they must be computed."""
@@ -96,9 +102,8 @@ class Releases:
             bounds = bounds_of(values, given.weight, wanted.segments)
         else:
             Wide(wanted.size, wanted.fraction_bits).check(values)
-        digest = hashlib.sha256(np.array(given.weight, "<f8").data)
-        digest.update(values.data)
-        return Release(task, wanted, Contribution(values, given.weight), digest.digest(), bounds)
+        own = Contribution(values, given.weight)
+        return Release(task, wanted, own, _digest(self._digest_key, own), bounds)
 
     def signed(self, round_: int, step: str) -> list[str] | None:
         saved = self._state.value(
@@ -123,7 +128,7 @@ class Releases:
 
     def keep_scale(self, task: Task, scale: list[int]) -> None:
         """One set of sites, summed at several scales, would show each site's rounding."""
-        wanted = hashlib.sha256(bytes(places + 128 for places in scale)).digest()
+        wanted = digest("scale", scale)
         kept = self._state.value(
             "UPDATE releases SET scale = coalesce(scale, ?) "
             "WHERE study = ? AND round = ? AND quantity = ? RETURNING scale",
@@ -132,10 +137,10 @@ class Releases:
         if kept != wanted:
             raise UnsafeSum("a second scale for the same values")
 
-    def _insert(self, task: Task, digest: bytes, weight: float, saved: bytes | None) -> None:
+    def _insert(self, task: Task, values: bytes, weight: float, saved: bytes | None) -> None:
         self._state.run(
             "INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?, ?, ?, NULL, ?)",
-            *(self._number, task.round, task.quantity, inputs_digest(task), digest, weight, saved),
+            *(self._number, task.round, task.quantity, inputs_digest(task), values, weight, saved),
         )
 
     def _row(self, round_: int, name: str) -> sqlite3.Row | None:
@@ -161,6 +166,18 @@ def own_results(state: Database, number: int) -> list[tuple[int, str, Float64]]:
         for row in rows
         if row["quantity"] in FOR_THE_REPORT
     ]
+
+
+def _digest(key: bytes, own: Contribution) -> bytes:
+    """Keyed, or a reader of the audit log could find small counts by trying them all.
+
+    GMAC is ten times as fast as SHA-256. With one nonce its tags must stay secret, so only a hash
+    of the tag is kept.
+    """
+    gmac = Cipher(algorithms.AES256(key), modes.GCM(bytes(12))).encryptor()
+    gmac.authenticate_additional_data(own.values.data.cast("B"))
+    gmac.finalize()
+    return digest("values", gmac.tag, float(own.weight))
 
 
 def _dtype(wanted: Quantity) -> str:

@@ -146,6 +146,7 @@ def test_what_a_study_leaves_behind_is_audited_and_private(federation):
     each_round = ["update.bounds", "update", "validation"]
     assert [e["quantity"] for e in sent] == ["statistics", "validation", *each_round * 2, "test"]
     assert all(e["study"] == 1 and e["bytes"] > 0 and len(e["digest"]) == 64 for e in sent)
+    assert sent[0]["digest"] != sent[-1]["digest"]
     events = [entry["event"] for entry in federation.audit("server")]
     assert events == ["invited"] * 3 + ["enrolled"] * 3 + ["submitted", "started", "finished"]
     with open_state(federation.server) as state:
