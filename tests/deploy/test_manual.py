@@ -9,6 +9,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -16,11 +17,13 @@ from jsonschema import Draft202012Validator
 
 import fed_lab
 from fed_common.study.load import PRESETS, load_study
+from fed_lab.sample.folder import write_sample
 from support.installing import CHECKOUT, install
 from support.machines import Machine, Machines, require_namespaces, wait_for
 
 DOCS = CHECKOUT / "docs"
 COORDINATOR = "fl.example.org"
+HOSPITALS = ("uto", "swa", "ktt")
 
 
 def blocks(page, language):
@@ -32,24 +35,30 @@ def _steps(page):
     """Each command, with the machine that its block names."""
     for block in blocks(page, "sh"):
         place, *lines = block.splitlines()
-        for line in lines:
-            yield place.removeprefix("# at "), shlex.split(line)
+        if place.startswith("# at "):
+            yield from ((place.removeprefix("# at "), shlex.split(line)) for line in lines)
 
 
-def _machine(name, folder):
-    (folder / name).mkdir()
-    os.chown(folder / name, 1000, 1000)
-    home = {"HOME": "/home", "USER": "staff", "OMP_NUM_THREADS": "1"}
-    return Machine(name, ["wan"], [(folder / name, "/home", False)], home, folder="/home")
-
-
-def test_the_first_federation_runs_as_written_on_an_install_from_git(tmp_path):
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
     require_namespaces()
     if not (CHECKOUT / ".git").exists():
         pytest.skip("needs a git checkout")
-    installed = install(f"git+{CHECKOUT.as_uri()}", tmp_path / "venv")
-    steps = list(_steps("first-federation.md"))
-    described = [_machine(name, tmp_path) for name in dict(steps)]
+    return install(f"git+{CHECKOUT.as_uri()}", tmp_path_factory.mktemp("git") / "venv")
+
+
+def _machine(name, folder, mounts):
+    (folder / name).mkdir()
+    os.chown(folder / name, 1000, 1000)
+    variables = {"HOME": "/home", "USER": "staff", "OMP_NUM_THREADS": "1"}
+    variables |= {"HF_HUB_CACHE": "/hub", "HF_HUB_OFFLINE": "1"}
+    mounts = [(folder / name, "/home", False), *mounts]
+    return Machine(name, ["wan"], mounts, variables, folder="/home")
+
+
+def _follow(steps, installed, tmp_path, mounts):
+    """Type each command at its machine. Returns the summary that the coordinator exports."""
+    described = [_machine(name, tmp_path, mounts.get(name, ())) for name in dict(steps)]
     codes, daemons = {}, []
 
     def server_says(words):
@@ -72,12 +81,64 @@ def test_the_first_federation_runs_as_written_on_an_install_from_git(tmp_path):
             if command[1] == "invite":
                 codes = dict(map(str.split, done.stdout.splitlines()))
 
-    summary = json.loads((tmp_path / COORDINATOR / "run" / "summary.json").read_text())
-    assert sorted(summary["sites"]) == ["ktt", "swa", "uto"]
+    return json.loads((tmp_path / COORDINATOR / "run" / "summary.json").read_text())
+
+
+def _predictions(folder):
+    with (folder / "uto" / "predictions.csv").open() as file:
+        return [row["prediction"] for row in csv.DictReader(file)]
+
+
+def test_the_first_federation_runs_as_written_on_an_install_from_git(installed, tmp_path):
+    summary = _follow(list(_steps("first-federation.md")), installed, tmp_path, {})
+    assert sorted(summary["sites"]) == sorted(HOSPITALS)
     assert summary["synthetic"] and summary["test"]["auroc"] > 0.6
     assert "<svg" in (tmp_path / "uto" / "our-results.html").read_text()
-    with (tmp_path / "uto" / "predictions.csv").open() as file:
-        assert {row["prediction"] for row in csv.DictReader(file)} == {"healthy", "disease"}
+    assert set(_predictions(tmp_path)) == {"healthy", "disease"}
+
+
+def _hub_cache(study):
+    """A mount of the study's published weights, since the machines cannot reach the hub."""
+    from huggingface_hub import hf_hub_download
+
+    from fed_common.models.vision import architecture
+
+    try:
+        path = Path(hf_hub_download(f"timm/{architecture(study)}", "model.safetensors"))
+    except OSError:
+        pytest.skip("needs the model hub, or its cache")
+    return path.parents[2], f"/hub/{path.parents[2].name}", True
+
+
+def test_the_federation_in_the_readme_runs_as_written(installed, tmp_path):
+    study, steps = load_study("brain-tumor"), []
+    mounts = {COORDINATOR: [_hub_cache(study)]}
+    for seed, site in enumerate(HOSPITALS):
+        write_sample(study.data, tmp_path / f"{site}-mri", seed=seed, records=20)
+        mounts[site] = [(tmp_path / f"{site}-mri", "/mri", True)]
+    for name, command in _steps("../README.md"):
+        if "--invite" in command:  # It shows one hospital's start for all three.
+            steps += [(site, [site if w == name else w for w in command]) for site in HOSPITALS]
+        else:
+            steps.append((name, command))
+    assert sorted(_follow(steps, installed, tmp_path, mounts)["sites"]) == sorted(HOSPITALS)
+    assert len(_predictions(tmp_path)) == 20
+
+
+def test_the_makefile_has_the_targets_that_the_readme_names():
+    named = re.findall(r"^make (\w+)", "".join(blocks("../README.md", "sh")), re.MULTILINE)
+    targets = re.findall(r"^(\w+):", (CHECKOUT / "Makefile").read_text(), re.MULTILINE)
+    assert named and set(named) <= set(targets)
+
+
+def test_every_link_in_the_manual_leads_to_a_file():
+    links = [
+        (page, target)
+        for page in (CHECKOUT / "README.md", *DOCS.glob("*.md"))
+        for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text(encoding="utf-8"))
+    ]
+    broken = [f"{page.name}: {to}" for page, to in links if not (page.parent / to).exists()]
+    assert links and not broken, broken
 
 
 def test_the_python_examples_run(tmp_path):
