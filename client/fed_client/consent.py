@@ -17,10 +17,11 @@ from fed_client.peers import accept_roster
 from fed_client.policy import read_policy
 from fed_client.refusal import Refuse, code_for
 from fed_client.state import study_folder
-from fed_client.worker import Job, Progress, Worker
+from fed_client.worker import Job, Worker
 from fed_common.database import Database
 from fed_common.errors import FedwardError
 from fed_common.files import private_folder
+from fed_common.progress import Progress
 from fed_common.study.exchange import Learner
 from fed_common.study.schema import Study, digest_of
 from fed_common.wire.codes import SiteCode

@@ -12,11 +12,12 @@ import numpy as np
 from fed_client.data.problems import listing
 from fed_client.data.records import Records
 from fed_client.data.survey import survey
-from fed_client.training.runner import Progress, Runner
+from fed_client.training.runner import Runner
 from fed_common.arrays import Float64
 from fed_common.decision import Decision
 from fed_common.errors import FedwardError
 from fed_common.models.file import read_model
+from fed_common.progress import Progress, unwatched
 from fed_common.spreadsheet import write_csv
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Model:
         return self.study.data.classes
 
     def predict(
-        self, data: "str | os.PathLike[str] | DataFrame", progress: Progress = lambda done: None
+        self, data: "str | os.PathLike[str] | DataFrame", progress: Progress = unwatched
     ) -> Predictions:
         """Predict for a file, a folder or a pandas table. Labels are not needed.
 
@@ -96,7 +97,7 @@ class Model:
                 records, lambda done: progress(1 - (1 - done) * (1 - _SHARE_OF_READING))
             )
 
-    def read(self, path: Path, cache: Path, progress: Progress = lambda done: None) -> Records:
+    def read(self, path: Path, cache: Path, progress: Progress = unwatched) -> Records:
         """The records at `path`, which last as long as `cache`. What is left out is logged."""
         found = survey(self.study.data, path, cache, labelled=False, progress=progress)
         records = found.require_clean()
@@ -106,9 +107,7 @@ class Model:
             log.warning("Left out %d: %s", count, reason)
         return records
 
-    def predict_records(
-        self, records: Records, progress: Progress = lambda done: None
-    ) -> Predictions:
+    def predict_records(self, records: Records, progress: Progress = unwatched) -> Predictions:
         logits = self.runner.logits(records, progress, exact=True)
         if not np.isfinite(logits).all():
             raise FedwardError(

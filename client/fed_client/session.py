@@ -13,9 +13,10 @@ from fed_client.enrolment import Identity
 from fed_client.gate import require_consent
 from fed_client.refusal import Refuse, code_for
 from fed_client.releases import Release
-from fed_client.worker import Job, Progress, Worker
+from fed_client.worker import Job, Worker
 from fed_common.database import Database
 from fed_common.errors import FedwardError
+from fed_common.progress import Progress
 from fed_common.secure_sum.site import SiteSum
 from fed_common.secure_sum.terms import Terms, UnsafeSum, inputs_digest
 from fed_common.study.exchange import Request

@@ -15,6 +15,7 @@ from typer.models import Default
 from fed_common.errors import FedwardError, disk_is_full
 from fed_common.logs import printable, start_logging
 
+STUDY = Annotated[str, typer.Argument(help="A preset's name or a study's YAML file.")]
 SET = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one key of the study. Repeatable."),

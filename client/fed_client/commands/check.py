@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from fed_common.command import JSON, SET
+from fed_client.commands.progress_bar import progress_bar
+from fed_common.command import JSON, SET, STUDY
 
 
 def check(
-    study: Annotated[str, typer.Argument(help="A preset's name or a study's YAML file.")],
+    study: STUDY,
     data: Annotated[Path, typer.Option(help="The folder or table that holds the records.")],
     settings: SET = None,
     sheet: Annotated[
@@ -30,28 +31,23 @@ def check(
     """
     import tempfile
 
-    from rich.console import Console
-    from rich.progress import Progress
-
     from fed_client.data.fitness import assess, print_fitness
     from fed_common.errors import FedwardError
     from fed_common.files import private_folder
     from fed_common.study.load import load_study
 
     contract = load_study(study, settings or ())
-    console = Console(stderr=True)
     with (
         tempfile.TemporaryDirectory(prefix="fedward-") as scratch,
-        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        progress_bar("Reading") as progress,
     ):
-        task = bar.add_task("Reading", total=1)
         fitness = assess(
             contract,
             data,
             private_folder(state) / "cache" if state else Path(scratch),
             sheet,
             labelled=labels,
-            progress=lambda done: bar.update(task, completed=done),
+            progress=progress,
         )
     print_fitness(fitness, as_json=json)
     if not fitness.fit:

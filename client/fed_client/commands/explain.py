@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from fed_client import load_model
+from fed_client.commands.options import MODEL, RECORDS
+from fed_client.commands.progress_bar import progress_bar
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
 
@@ -17,8 +19,8 @@ _WRITTEN = re.compile(
 
 
 def explain(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A study's model.safetensors.")],
-    data: Annotated[Path, typer.Argument(metavar="FILE_OR_DIR", help="Records; no labels needed.")],
+    model: MODEL,
+    data: RECORDS,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")] = Path(
         "explanations"
     ),
@@ -33,24 +35,19 @@ def explain(
     earlier = _earlier_explanations(out, data)
 
     import numpy as np
-    from rich.console import Console
-    from rich.progress import Progress
 
     from fed_client.explain.folder import write_explanations
 
-    loaded, console = load_model(model), Console(stderr=True)
-    with (
-        TemporaryDirectory(prefix="fedward-") as cache,
-        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
-    ):
-        task = bar.add_task("Reading", total=1)
-        records = loaded.read(data, Path(cache), lambda done: bar.update(task, completed=done))
+    loaded = load_model(model)
+    with TemporaryDirectory(prefix="fedward-") as cache:
+        with progress_bar("Reading") as progress:
+            records = loaded.read(data, Path(cache), progress)
         chosen = records.take(np.arange(len(records))[:limit])
         for path in sorted(earlier, reverse=True):
             path.rmdir() if path.is_dir() else path.unlink()
         out.mkdir(mode=0o700, parents=True, exist_ok=True)
-        bar.reset(task, description="Explaining")
-        write_explanations(loaded, chosen, out, lambda done: bar.update(task, completed=done))
+        with progress_bar("Explaining") as progress:
+            write_explanations(loaded, chosen, out, progress)
     print(printable(f"Explained {len(chosen):,} of {len(records):,} records: {out / 'index.html'}"))
 
 

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from fed_client import load_model
+from fed_client.commands.options import MODEL
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
 
 
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A study's model.safetensors.")],
+    model: MODEL,
     onnx: Annotated[bool, typer.Option("--onnx", help="Write ONNX, the one format so far.")] = True,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: MODEL with the ending .onnx.")

@@ -1,4 +1,4 @@
-"""The options that say which site, and which of its studies, a command is about."""
+"""The options and arguments that several subcommands take."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,3 +19,5 @@ NUMBER = Annotated[
         help="A number from `fed-client status`.",
     ),
 ]
+MODEL = Annotated[Path, typer.Argument(metavar="MODEL", help="A study's model.safetensors.")]
+RECORDS = Annotated[Path, typer.Argument(metavar="FILE_OR_DIR", help="Records; no labels needed.")]

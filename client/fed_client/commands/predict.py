@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from fed_client import load_model
+from fed_client.commands.options import MODEL, RECORDS
+from fed_client.commands.progress_bar import progress_bar
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
 
@@ -14,22 +16,19 @@ _HEADER = b"record,prediction,"
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A study's model.safetensors.")],
-    data: Annotated[Path, typer.Argument(metavar="FILE_OR_DIR", help="Records; no labels needed.")],
+    model: MODEL,
+    data: RECORDS,
     out: Annotated[Path, typer.Option(help="The CSV file to write.")] = Path("predictions.csv"),
 ) -> None:
     """Predict each record's class. Works offline.
 
     Example: fed-client predict model.safetensors scans/ --out predictions.csv
     """
-    from rich.console import Console
-    from rich.progress import Progress
 
     _refuse_to_overwrite(out)
-    loaded, console = load_model(model), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Predicting", total=1)
-        found = loaded.predict(data, lambda done: bar.update(task, completed=done))
+    loaded = load_model(model)
+    with progress_bar("Predicting") as progress:
+        found = loaded.predict(data, progress)
     out.parent.mkdir(parents=True, exist_ok=True)
     found.to_csv(out)
     counts = Counter(found.predictions)

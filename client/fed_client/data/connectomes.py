@@ -1,7 +1,7 @@
 """The reader of connectomes: a file of regional time series, or their matrix, is a record."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from fed_client.data.site_file import SiteFile
 from fed_client.data.sizes import empty_inputs
 from fed_common.arrays import Float64
 from fed_common.errors import FedwardError
+from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Connectome
 
 MIN_TIME_POINTS = 10
@@ -41,7 +42,7 @@ def read_connectomes(
     *,
     labelled: bool = True,
     columns: Sequence[str] = (),
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = unwatched,
 ) -> Survey:
     listing = list_files(path, site)
     problems = list(listing.problems)

@@ -1,6 +1,6 @@
 """The reader of event logs: rows of time, variable and value become a sequence for each record."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from fed_client.data.table_file import TableFile, read_table_file
 from fed_client.data.table_rows import TABLE_SUFFIXES
 from fed_client.data.values import Interpreter, Values
 from fed_common.arrays import Float64, Int64
+from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Events, Feature
 from fed_common.study.spelling import column_key
 
@@ -33,7 +34,7 @@ def read_events(
     *,
     labelled: bool = True,
     columns: Sequence[str] = (),
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = unwatched,
 ) -> Survey:
     problems: list[Problem] = []
     root, events, tables = _read(spec, path, site, labelled, columns, problems, progress)
@@ -66,7 +67,7 @@ def _read(
     labelled: bool,
     columns: Sequence[str],
     problems: list[Problem],
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> tuple[Path, TableFile, list[str]]:
     """The data folder, its events, and the names of its label tables."""
     listing = list_files(path, site)

@@ -3,7 +3,7 @@
 import json
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from fed_client.data.survey import survey
 from fed_common.command import print_table
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
+from fed_common.progress import Progress
 from fed_common.study.data import Images
 from fed_common.study.schema import Study
 
@@ -52,7 +53,7 @@ def assess(
     sheet: Path,
     *,
     labelled: bool,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> Fitness:
     found = survey(study.data, data, cache, labelled=labelled, progress=progress)
     records, left_out = fit_for_privacy(study, found.records)

@@ -18,6 +18,7 @@ from fed_client.data.site_file import SiteFile, read_site_file
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
 from fed_common.plugins import load_plugin
+from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Data, Events, Images, Table
 
 Reader = Callable[..., Survey]
@@ -41,7 +42,7 @@ def survey(
     *,
     labelled: bool = True,
     columns: Sequence[str] = (),
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = unwatched,
 ) -> Survey:
     """Without labels, as for predictions, records keep their order and are not compared."""
     site = read_site_file(path)

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ from fed_client.data.table_shape import (
 )
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
+from fed_common.progress import Progress, unwatched
 from fed_common.study.spelling import folded
 
 _CELLS_AT_ONCE = 200_000
@@ -87,7 +88,7 @@ def read_table_file(
     required: Collection[str] = (),
     expected: Collection[str] = (),
     exclude: Collection[str] = (),
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Progress = unwatched,
 ) -> TableFile:
     """The files `names` below `root`, end to end.
 
@@ -130,7 +131,7 @@ class _Gathered:
         required: Collection[str],
         expected: Collection[str],
         exclude: Collection[str],
-        progress: Callable[[float], None],
+        progress: Progress,
     ) -> None:
         self.wanted, self.progress = wanted, progress
         self.required, self.expected = required, expected

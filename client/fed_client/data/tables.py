@@ -1,6 +1,6 @@
 """The reader of tables: each row is a record."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from fed_client.data.table_file import TableFile, read_table_file
 from fed_client.data.table_rows import TABLE_SUFFIXES
 from fed_client.data.values import Interpreter, Values
 from fed_common.arrays import Float32, Int64
+from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Table
 from fed_common.study.spelling import folded
 
@@ -30,7 +31,7 @@ def read_table(
     *,
     labelled: bool = True,
     columns: Sequence[str] = (),
-    progress: Callable[[float], None] = lambda done: None,
+    progress: Progress = unwatched,
 ) -> Survey:
     listing = list_files(path, site)
     problems = list(listing.problems)

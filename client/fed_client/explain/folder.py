@@ -1,12 +1,13 @@
 """The folder that `fed-client explain` writes: pictures, a gallery page and the numbers."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from fed_client.data.records import Records
 from fed_client.explain.explainer import Explainer
 from fed_client.predict import Model
+from fed_common.progress import Progress
 from fed_common.report.blocks import Case, Gallery, Page, Section
 from fed_common.report.page import render_page
 from fed_common.report.wording import counted
@@ -31,9 +32,7 @@ _CAUTION = (
 )
 
 
-def write_explanations(
-    model: Model, records: Records, folder: Path, progress: Callable[[float], None]
-) -> None:
+def write_explanations(model: Model, records: Records, folder: Path, progress: Progress) -> None:
     predicted = model.predict_records(records, lambda done: progress(done / 4))
     chances = [
         float(row[model.classes.index(name)])

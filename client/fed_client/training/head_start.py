@@ -1,7 +1,7 @@
 """A site's sums for the head start. Under DP they are clipped here and noised by the caller."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from fed_client.data.records import Parts, Records
 from fed_client.dp.patients import weights
 from fed_common.arrays import Float32, Float64
 from fed_common.models.layout import Layout
+from fed_common.progress import Progress
 from fed_common.study import head_start
 from fed_common.study.exchange import Contribution, Request
 from fed_common.study.schema import Study
@@ -25,7 +26,7 @@ class Backbone(Protocol):
 
     def load(self, flat: Float32, /) -> None: ...
 
-    def features(self, records: Records, progress: Callable[[float], None], /) -> Float32: ...
+    def features(self, records: Records, progress: Progress, /) -> Float32: ...
 
 
 def feature_means(runner: Backbone, study: Study, parts: Parts, request: Request) -> Contribution:

@@ -1,12 +1,11 @@
 """A site's `statistics`: its counts by part and class, and the moments of its input columns."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fed_client.data.records import Parts, Records
 from fed_client.dp.patients import weights
 from fed_common.arrays import Float32, Float64
+from fed_common.progress import Progress
 from fed_common.study import statistics
 from fed_common.study.exchange import Contribution
 from fed_common.study.schema import Study
@@ -14,7 +13,7 @@ from fed_common.study.schema import Study
 _CHUNK_VALUES = 2**20
 
 
-def site_statistics(study: Study, parts: Parts, progress: Callable[[float], None]) -> Contribution:
+def site_statistics(study: Study, parts: Parts, progress: Progress) -> Contribution:
     """The vector before any noise. It needs no model."""
     every = (parts.training, parts.validation, parts.test)
     classes = len(study.data.classes)
@@ -27,7 +26,7 @@ def site_statistics(study: Study, parts: Parts, progress: Callable[[float], None
     return Contribution(statistics.pack(study, counts, moments))
 
 
-def _moments(study: Study, records: Records, progress: Callable[[float], None]) -> Float64:
+def _moments(study: Study, records: Records, progress: Progress) -> Float64:
     columns = statistics.column_count(study)
     total, counted = np.zeros(3 * columns), weights(records, study)
     chunk = max(1, _CHUNK_VALUES // int(np.prod(study.data.input_shape)))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fed_common.arrays import Float32, Float64
 from fed_common.models.layout import Layout
+from fed_common.progress import Progress, unwatched
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Request:
     """What this site gave for a round and quantity, while it still has it."""
     last_included: int = 0
     """The latest committed round whose update included this site; 0 if there is none."""
-    progress: Callable[[float], None] = lambda done: None
+    progress: Progress = unwatched
     """Call with the share done, at least once a batch. It raises when the work must stop."""
 
 

@@ -1,14 +1,10 @@
 """`fed-server plan`: the page for an ethics board."""
 
-from typing import Annotated
-
-import typer
-
-from fed_common.command import SET
+from fed_common.command import SET, STUDY
 
 
 def plan(
-    study: Annotated[str, typer.Argument(help="A preset's name or a study's YAML file.")],
+    study: STUDY,
     settings: SET = None,
 ) -> None:
     """Print what a study takes from each hospital, who sees it, and what is not covered.

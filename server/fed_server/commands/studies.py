@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fed_common.command import SET
+from fed_common.command import SET, STUDY
 from fed_common.running import is_running
 from fed_server.commands.options import DEFAULT_STATE, NUMBER, STATE
 from fed_server.state import open_state
@@ -14,7 +14,7 @@ OUT = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 
 
 def submit(
-    study: Annotated[str, typer.Argument(help="A preset's name or a study's YAML file.")],
+    study: STUDY,
     settings: SET = None,
     state: STATE = DEFAULT_STATE,
 ) -> None:

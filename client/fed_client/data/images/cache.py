@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from fed_client.data.images.sources import Source, decode
 from fed_client.data.problems import Problem
 from fed_common.errors import FedwardError
 from fed_common.files import private_folder, replacing, write_whole
+from fed_common.progress import Progress
 from fed_common.study.data import Images
 
 FORMAT = 1
@@ -41,7 +42,7 @@ def cached_views(
     sources: Sequence[Source],
     spec: Images,
     cache: Path,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> tuple[DiskRows, list[Entry | Problem]]:
     """Each source's entry, or why it has none. Only new and changed files are decoded."""
     recipe = [FORMAT, str(root.resolve()), spec.input_shape, spec.slices, spec.slice_spacing]
@@ -104,7 +105,7 @@ def _refresh(
     root: Path,
     sources: Sequence[Source],
     spec: Images,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> tuple[DiskRows, list[Entry | Problem]]:
     wanted = {source.name: source.files for source in sources}
     current = {

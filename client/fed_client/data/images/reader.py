@@ -1,6 +1,6 @@
 """A folder of images, or one image, as records."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from fed_client.data.problems import NO_FIX, Problem, Survey
 from fed_client.data.records import Records
 from fed_client.data.shortcuts import trait_shortcuts
 from fed_client.data.site_file import SiteFile
+from fed_common.progress import Progress
 from fed_common.study.data import Images
 
 _SHARE_OF_FINDING = 0.1
@@ -29,7 +30,7 @@ def read_images(
     cache: Path,
     labelled: bool,
     columns: Sequence[str],
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> Survey:
     listing = list_files(path, site)
     tables = find_label_tables(spec, listing.root, site) if labelled or columns else []

@@ -2,7 +2,7 @@
 
 import gzip
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -14,6 +14,7 @@ from fed_client.data.images.picture import read_picture
 from fed_client.data.images.scan import LEAVE_OUT, MAX_PIXELS, Scan
 from fed_client.data.problems import NO_FIX, Problem
 from fed_common.errors import FedwardError
+from fed_common.progress import Progress
 from fed_common.study.data import Images
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Source:
 
 
 def find_sources(
-    root: Path, names: Sequence[str], progress: Callable[[float], None]
+    root: Path, names: Sequence[str], progress: Progress
 ) -> tuple[list[Source], list[Problem]]:
     """The records in the order of `names`, and the files that belong to none."""
     sources: list[Source] = []
