@@ -13,8 +13,8 @@ from fed_client.dial import Unreachable
 from fed_client.enrolment import Identity
 from fed_client.policy import FILE, Policy, read_policy, write_policy
 from fed_client.session import Session, Show
-from fed_client.state import create_state, has_state, open_state
-from fed_client.worker import Worker
+from fed_client.state import create_state, require_state
+from fed_client.worker import STOP_SECONDS, Worker
 from fed_common.database import Database
 from fed_common.errors import FedwardError
 from fed_common.running import LiveNote, holding
@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.2, 15.0
 _STEADY_SECONDS = 2.0
-_STOP_SECONDS = 5.0
 
 
 def serve(
@@ -43,8 +42,8 @@ def serve(
 ) -> None:
     """Run until SIGTERM or Ctrl-C. What is given here is remembered for the next start."""
     invited = parse_invite(invite) if invite else None
-    if invited is None and not has_state(folder):
-        open_state(folder)
+    if invited is None:
+        require_state(folder)
     if data is not None and not data.exists():
         raise FedwardError(
             f"{data} does not exist.", "Point --data at this site's folder or table."
@@ -54,7 +53,7 @@ def serve(
     with holding(folder):
         state = create_state(folder)
         first_start = state.setting("site") is None
-        _settle_name(state, site and site_name(site), invited and invited.site)
+        _settle_name(state, site and site_name(site), invited.site if invited else None)
         if policy or (first_start and not (folder / FILE).exists()):
             write_policy(folder, policy or Policy())
         read_policy(folder)
@@ -80,7 +79,7 @@ def serve(
         try:
             _persist(take_part, show)
         finally:
-            worker.stop(_STOP_SECONDS)
+            worker.stop(STOP_SECONDS)
 
 
 def _settle_name(state: Database, typed: str | None, invited: str | None) -> None:

@@ -13,7 +13,7 @@ from fed_client.enrolment import Identity
 from fed_client.gate import require_consent
 from fed_client.refusal import Refuse, code_for
 from fed_client.releases import Release
-from fed_client.worker import Job, Worker
+from fed_client.worker import STOP_SECONDS, Job, Worker
 from fed_common.database import Database
 from fed_common.errors import FedwardError
 from fed_common.progress import Progress
@@ -29,7 +29,6 @@ from fed_common.wire.link import Link, LinkLost
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.5
-_STOP_SECONDS = 5.0
 _WORTH_ANOTHER_TRY = (SiteCode.DISK_FULL, SiteCode.FAULT)
 
 Show = Callable[[str, str], None]
@@ -132,7 +131,7 @@ class Session:
             error = job.future.exception() if job.future.done() else None
             if error is None or code_for(error) not in _WORTH_ANOTHER_TRY:
                 return job
-        if not self._worker.stop(_STOP_SECONDS):  # It still reads the buffers that inputs fill.
+        if not self._worker.stop(STOP_SECONDS):  # It still reads the buffers that inputs fill.
             raise Refuse(SiteCode.NO_PROGRESS)
         self._worker.job = None
         inputs = part.inputs.fetch(self._link, task, wanted, part.learner.layout)

@@ -52,17 +52,17 @@ def create_state(folder: Path) -> Database:
     return open_state(folder)
 
 
-def has_state(folder: Path) -> bool:
-    return (folder / _DATABASE).exists()
-
-
-def open_state(folder: Path) -> Database:
-    if not has_state(folder):
+def require_state(folder: Path) -> None:
+    if not (folder / _DATABASE).exists():
         raise FedwardError(
             f"{folder} holds no site.",
             "Start one with `fed-client --site NAME --invite CODE --data PATH`, "
             "or name its folder with --state.",
         )
+
+
+def open_state(folder: Path) -> Database:
+    require_state(folder)
     return Database(folder / _DATABASE, FORMAT)
 
 

@@ -9,6 +9,9 @@ from typing import Any, Generic, TypeVar
 Result = TypeVar("Result")
 Progress = Callable[[float], None]
 
+STOP_SECONDS = 5.0
+"""How long a job that was asked to stop is waited for."""
+
 
 class Stopped(Exception):
     pass

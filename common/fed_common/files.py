@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from fed_common.errors import FedwardError
+
 _UNFINISHED = ".unfinished"
 
 
@@ -40,6 +42,15 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write_whole(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def require_writable(folder: Path, hint: str) -> None:
+    """Say so now, and not after hours of training. The folder need not exist, and is not made."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise FedwardError(f"Cannot write to {folder}: {error.strerror}.", hint) from None
 
 
 def remove_unfinished(folder: Path) -> None:

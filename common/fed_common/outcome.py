@@ -35,6 +35,11 @@ class Sheet:
     """The standard deviation that each site added to each entry."""
     by_site: dict[str, Float64] = field(default_factory=dict)
 
+    @property
+    def summed_noise(self) -> float:
+        """The standard deviation of all sites' noise in each entry of `values`."""
+        return float(self.noise * len(self.sites) ** 0.5)
+
 
 @dataclass(frozen=True)
 class Outcome:

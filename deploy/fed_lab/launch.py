@@ -1,7 +1,6 @@
 """`fed-lab run`: read the data, deal it, run the federation and write the RUN folder."""
 
 import json
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 
 from fed_client.data.manifest import save_manifest
 from fed_client.data.records import Records
+from fed_common import files
 from fed_common.errors import FedwardError
 from fed_common.report.blocks import Case
 from fed_common.report.run_folder import write_run
@@ -101,14 +101,7 @@ def _new_run_folder(study: Study) -> Path:
 
 
 def require_writable(out: Path) -> None:
-    """Now, and not after hours of training. It leaves nothing behind."""
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise FedwardError(
-            f"Cannot write to {out}: {error.strerror}.", "Give another folder to --out."
-        ) from None
+    files.require_writable(out, "Give another folder to --out.")
 
 
 def _how_dealt(dealt: Deal, split: str) -> str:

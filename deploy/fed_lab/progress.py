@@ -16,7 +16,8 @@ _RECENT_ROUNDS = 3
 _STEPS = {
     "": "starting",
     "statistics": "counting records",
-    "feature_moments": "head start",
+    "feature_means": "head start",
+    "feature_spreads": "head start",
     "head_start": "head start",
     "head_choice": "head start",
     "update": "training",

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fed_common.database import Database
 from fed_common.errors import FedwardError, disk_is_full
@@ -64,7 +65,7 @@ def serve(
     """Run until SIGTERM or Ctrl-C. `study` is queued unless an earlier start already did that."""
     with holding(folder), ExitStack() as stack:
         state = create_state(folder)
-        chosen = {
+        chosen: dict[str, Any] = {
             name: next((v for v in (getattr(settings, name), state.setting(name)) if v), first)
             for name, first in _FIRST_SETTINGS.items()
         }

@@ -84,10 +84,10 @@ class Gathering:
             self._conduct.wait()
 
     def _hand_out(self, among: Sequence[str]) -> None:
-        for site, (connection, future) in list(self._working.items()):
+        for site, (busy, future) in list(self._working.items()):
             if future.done():
                 del self._working[site]
-                self._note_result(connection, future.exception())
+                self._note_result(busy, future.exception())
         for site in among:
             connection = self._sites.ready(site)
             if self._holding.get(site) is not connection:
@@ -144,7 +144,7 @@ class Gathering:
         try:
             included = self._last_included.get(connection.site, 0)
             link.send(self.task.model_copy(update={"last_included": included}))
-            reply: Need | Working | Done = answer(link, Need, Working, Done)
+            reply = answer(link, Need, Working, Done)
             if isinstance(reply, Need):
                 wanted = self._wanted(reply)
                 link.send(Pieces(), sum(piece.nbytes for piece in wanted), wanted)

@@ -119,9 +119,10 @@ class Rounds:
             self._model, _ = self._store.checkpoint(best)
         decision = (study.goal == "evaluate" and self._decision) or Decision.plain(study)
         if validation := self._store.sheet(best, "validation"):
-            noise = validation.noise * len(validation.sites) ** 0.5
             sheet = ScoreSheet(study, test=False, private=study.private)
-            decision = choose_decision(study, sheet.read(validation.values, noise))
+            decision = choose_decision(
+                study, sheet.read(validation.values, validation.summed_noise)
+            )
         name = "external_test" if study.test_site else "test"
         self._summing.ask(study.test_round, name, model=self._model, decision=decision.to_array())
         weights = Weights(self._layout, self._model, self._counters)

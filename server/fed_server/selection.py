@@ -11,7 +11,7 @@ from fed_common.study.schema import Study
 def round_metrics(study: Study, validation: Sheet) -> tuple[Metrics, dict[str, Metrics]]:
     """A round's metrics, overall and by site, at the threshold that its model would be given."""
     sheet = ScoreSheet(study, test=False, private=study.private)
-    scores = sheet.read(validation.values, validation.noise * len(validation.sites) ** 0.5)
+    scores = sheet.read(validation.values, validation.summed_noise)
     decision = choose_decision(study, scores)
     decided = scores.at(decision)
     by_site = {

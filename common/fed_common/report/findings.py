@@ -41,20 +41,16 @@ def read_findings(
         with model.open("rb") as file:
             model_hash = hashlib.file_digest(file, "sha256").hexdigest()
     return Findings(
-        Cohort(study, statistics.values, _summed_noise(statistics)) if statistics else None,
+        Cohort(study, statistics.values, statistics.summed_noise) if statistics else None,
         _read_test(study, test) if test else None,
         decision,
         model_hash,
     )
 
 
-def _summed_noise(sheet: Sheet) -> float:
-    return float(sheet.noise * len(sheet.sites) ** 0.5)
-
-
 def _read_test(study: Study, test: Sheet) -> Tested | None:
     sheet = ScoreSheet(study, test=True, private=test.noise > 0)
-    scores = sheet.read(test.values, _summed_noise(test))
+    scores = sheet.read(test.values, test.summed_noise)
     if not scores.records:
         return None
     named = test.by_site if len(test.sites) > 1 else {}

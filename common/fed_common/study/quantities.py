@@ -8,6 +8,7 @@ from fed_common.decision import Decision
 from fed_common.models.layout import Layout
 from fed_common.scores import ScoreSheet
 from fed_common.study import head_start, statistics
+from fed_common.study.plan import validated_rounds
 from fed_common.study.schema import Study
 
 
@@ -95,11 +96,8 @@ def quantities_in(study: Study, round_: int) -> tuple[str, ...]:
     if not 0 <= round_ <= study.rounds:
         return ()
     asked = training_quantities(study) if round_ else opening_quantities(study)
-    if study.private:
-        from fed_common.study.plan import validated_rounds  # The plan is built on this module.
-
-        if round_ not in validated_rounds(study):
-            return asked
+    if study.private and round_ not in validated_rounds(study):
+        return asked
     return (*asked, "validation")
 
 

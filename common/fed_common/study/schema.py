@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fed_common.study import combinations, private_fit
 from fed_common.study.data import Data
 from fed_common.study.evidence import Evidence
 from fed_common.study.privacy import Privacy
@@ -59,8 +60,6 @@ class Study(Section):
             raise ValueError("with rounds: 0 and no head start, nothing would be trained")
         if self.sites is not None and len(set(self.sites) - {self.test_site}) < self.min_sites:
             raise ValueError(f"`sites` names fewer hospitals than min_sites ({self.min_sites})")
-        from fed_common.study import combinations, private_fit  # Both are built on this module.
-
         self.evidence.refuse_unfit(len(self.data.classes))
         combinations.refuse_unfit(self)
         private_fit.refuse_unfit(self)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fed_common.errors import FedwardError
-from fed_common.files import write_whole
+from fed_common.files import require_writable, write_whole
 from fed_common.running import LiveNote
 from fed_server.commands.options import DEFAULT_STATE, STATE
 from fed_server.status import read_snapshot
@@ -46,7 +46,9 @@ def collect(
     Example: fed-server collect --out results
     """
     out.mkdir(parents=True, exist_ok=True)
-    _require_writable(out)
+    require_writable(
+        out, "Run this as its owner. With Docker Compose, set FEDWARD_USER to your UID:GID."
+    )
     saved: set[int] = set()
     while True:
         studies = read_snapshot(state)["studies"]
@@ -61,19 +63,6 @@ def collect(
             f"Study {last['number']} ended as {last['state']}. {last['reason']}".strip(),
             "`fed-server report` shows how far it came.",
         )
-
-
-def _require_writable(folder: Path) -> None:
-    """Say so now, not after hours of training."""
-    from tempfile import TemporaryFile
-
-    try:
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise FedwardError(
-            f"Cannot write to {folder}: {error.strerror}.",
-            "Run this as its owner. With Docker Compose, set FEDWARD_USER to your UID:GID.",
-        ) from None
 
 
 def _export(state: Path, number: int, out: Path) -> Path:

@@ -22,7 +22,7 @@ from fed_server.snapshot import Snapshot
 MAX_CONNECTIONS = 32
 REQUEST_SECONDS = 10.0
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 _TEXT = "text/plain; charset=utf-8"
 
 
@@ -67,7 +67,7 @@ class Dashboard(socketserver.ThreadingTCPServer):
         super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        _log.debug("A dashboard connection broke off.", exc_info=True)
+        log.debug("A dashboard connection broke off.", exc_info=True)
 
 
 def serve_dashboard(
@@ -100,7 +100,7 @@ class _Request(BaseHTTPRequestHandler):
         try:
             status, kind, body = self._answer()
         except Exception:
-            _log.exception("The dashboard could not read the server's state.")
+            log.exception("The dashboard could not read the server's state.")
             status, kind, body = HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, "See the server's log.\n"
         content = body.encode()
         self.send_response(status)
