@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fed_client.data.problems import listing
+from fed_client.data.problems import problem_lines
 from fed_client.data.records import Records
 from fed_client.data.survey import survey
 from fed_client.training.runner import Runner
@@ -101,7 +101,7 @@ class Model:
         """The records at `path`, which last as long as `cache`. What is left out is logged."""
         found = survey(self.study.data, path, cache, labelled=False, progress=progress)
         records = found.require_clean()
-        for line in listing(found.problems):
+        for line in problem_lines(found.problems):
             log.warning("%s", line)
         for reason, count in found.ignored.items():
             log.warning("Left out %d: %s", count, reason)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fed_client.data.duplicates import shared
-from fed_client.data.problems import listing
+from fed_client.data.problems import problem_lines
 from fed_client.data.records import Records
 from fed_client.data.survey import survey
 from fed_common.report.wording import counted
@@ -71,7 +71,7 @@ def _read(
 ) -> Records:
     found = survey(spec, path, cache, columns=columns, progress=display.begin(f"Reading {what}"))
     records = found.require_clean()
-    for line in listing(found.problems[:_LISTED]):
+    for line in problem_lines(found.problems[:_LISTED]):
         display.say(line if line.startswith("    ") else f"Warning: {line.strip()}")
     if len(found.problems) > _LISTED:
         display.say(f"`fed-client check` lists all {len(found.problems):,} warnings about {what}.")

@@ -7,7 +7,7 @@ import pytest
 
 from fed_client.data.images import cache
 from fed_client.data.images.reader import read_images
-from fed_client.data.problems import Problem, Survey, listing
+from fed_client.data.problems import Problem, Survey, problem_lines
 from fed_client.data.shortcuts import trait_shortcuts
 from fed_client.data.survey import survey
 from fed_common.errors import FedwardError
@@ -157,7 +157,7 @@ def test_sizes_that_are_unrelated_to_the_label_do_not_warn(kinds):
 
 
 def test_a_file_name_cannot_forge_a_line_or_steer_the_terminal():
-    line, _ = listing([Problem("a\n\x1b[2Jb", "is bad", "Fix it.")])
+    line, _ = problem_lines([Problem("a\n\x1b[2Jb", "is bad", "Fix it.")])
     assert line == "  a\\n\\x1b[2Jb: is bad"
 
 

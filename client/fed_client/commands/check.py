@@ -31,7 +31,8 @@ def check(
     """
     import tempfile
 
-    from fed_client.data.fitness import assess, print_fitness
+    from fed_client.data.fitness import assess
+    from fed_client.data.fitness_text import print_fitness
     from fed_common.errors import FedwardError
     from fed_common.files import private_folder
     from fed_common.study.load import load_study

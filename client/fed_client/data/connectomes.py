@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from fed_client.data.file_labels import find_labels
-from fed_client.data.label_table import find_label_tables, listed
+from fed_client.data.label_table import find_label_tables
 from fed_client.data.labels import label_records
 from fed_client.data.listing import list_files, with_suffix
 from fed_client.data.matrix_file import MATRIX_SUFFIXES, read_matrix
-from fed_client.data.problems import Problem, Survey
+from fed_client.data.problems import Problem, Survey, some_names
 from fed_client.data.site_file import SiteFile
 from fed_client.data.sizes import empty_inputs
 from fed_common.arrays import Float64
@@ -74,7 +74,7 @@ def read_connectomes(
         for note in notes:
             noted[note].append(place)
     for note, places in sorted(noted.items()):
-        where = listed(records.ids, np.array(places))
+        where = some_names(records.ids, np.array(places))
         problems.append(Problem(where, *_NOTES[note], blocking=False))
     return records.survey(inputs, usable)
 

@@ -10,7 +10,7 @@ import numpy as np
 from fed_client.data.disk_rows import chunks
 from fed_client.data.images.likeness import Likeness, compare, resemblance, signatures
 from fed_client.data.records import Records
-from fed_common.arrays import Float32, Int64, UInt8
+from fed_common.arrays import Float32, Int64
 
 _TREES = 8
 _LEAF = 384
@@ -64,7 +64,7 @@ def find_copies(records: Records) -> Copies:
             first, second = searched[list(found)].tolist()
             if links.root(first) == links.root(second):
                 continue
-            if likeness := compare(_views(records, first), _views(records, second)):
+            if likeness := compare(records.views_of(first), records.views_of(second)):
                 links.join(first, second)
                 joined.append(Pair(first, second, likeness))
         pairs += joined
@@ -77,7 +77,7 @@ def shared(a: Records, b: Records) -> list[tuple[str, str]]:
     """Each record of `b` that `a` has too, after its id there. Only images may differ at all."""
     if len(a) == 0 or len(b) == 0:
         return []
-    if _views(a, 0).dtype != np.uint8:
+    if a.views_of(0).dtype != np.uint8:
         known = dict(zip(_digests(a), a.ids, strict=True))
         theirs = zip(_digests(b), b.ids, strict=True)
         return [(known[digest], name) for digest, name in theirs if digest in known]
@@ -85,18 +85,13 @@ def shared(a: Records, b: Records) -> list[tuple[str, str]]:
     found: dict[int, int] = {}
     for first, second in _candidates(np.concatenate([_signatures(a), _signatures(b)]), sides):
         second -= len(a)
-        if second not in found and compare(_views(a, first), _views(b, second)):
+        if second not in found and compare(a.views_of(first), b.views_of(second)):
             found[second] = first
     return [(a.ids[first], b.ids[second]) for second, first in sorted(found.items())]
 
 
-def _views(records: Records, record: int) -> UInt8:
-    return records.inputs[records.first_view[record] + np.arange(records.view_counts[record])]
-
-
 def _signatures(records: Records) -> Float32:
-    middles = records.first_view + records.view_counts // 2
-    parts = [signatures(chunk) for chunk in chunks(records.inputs, middles)]
+    parts = [signatures(chunk) for chunk in chunks(records.inputs, records.middle_views())]
     return np.concatenate(parts) if parts else np.empty(0, np.float32)
 
 

@@ -11,11 +11,7 @@ import numpy as np
 from fed_client.data.cells import Cells
 from fed_client.data.label_book import UNLISTED, LabelBook
 from fed_client.data.label_join import joined
-from fed_client.data.label_table import (
-    RowFinder,
-    listed,
-    read_label_table,
-)
+from fed_client.data.label_table import RowFinder, read_label_table
 from fed_client.data.labels import (
     ID,
     LABEL,
@@ -25,7 +21,7 @@ from fed_client.data.labels import (
     label_columns,
     label_records,
 )
-from fed_client.data.problems import Problem
+from fed_client.data.problems import Problem, some_names
 from fed_client.data.site_file import SiteFile
 from fed_common.study.data import Data
 
@@ -61,7 +57,7 @@ def find_labels(
     book = LabelBook(spec, site)
     people = _patients(spec, site, names, patients, problems if labelled else [])
     usable = np.ones(len(names), bool)
-    found = Found(list(names), None, Cells.of(people), {}, partial(listed, names), usable)
+    found = Found(list(names), None, Cells.of(people), {}, partial(some_names, names), usable)
     in_folders = _class_folders(book, names)
     table = read_label_table(spec, root, tables, site, columns)
     if tables:
@@ -126,7 +122,9 @@ def _patients(
         cause = f"no patient id where {'data.yaml' if site.patient else 'the study'} expects one"
         cause += "" if site.patient else ", so each counts as a patient of its own"
         fix = "Say under `patient` in data.yaml where the ids are: a column, folder or pattern."
-        problems.append(Problem(listed(names, unknown), cause, fix, blocking=bool(site.patient)))
+        problems.append(
+            Problem(some_names(names, unknown), cause, fix, blocking=bool(site.patient))
+        )
     return people
 
 

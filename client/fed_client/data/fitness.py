@@ -1,27 +1,22 @@
 """How fit a site's data is for a study: counts for each part, a sheet of images, and problems."""
 
-import json
 import secrets
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from fed_client.data.images.sheet import write_sheet
-from fed_client.data.problems import Problem, listing
+from fed_client.data.problems import Problem
 from fed_client.data.records import Records
 from fed_client.data.split import fit_for_privacy, shares_of, split
 from fed_client.data.survey import survey
-from fed_common.command import print_table
 from fed_common.errors import FedwardError
-from fed_common.logs import printable
 from fed_common.progress import Progress
 from fed_common.study.data import Images
 from fed_common.study.schema import Study
-
-_LISTED_WARNINGS = 50
 
 
 @dataclass(frozen=True)
@@ -78,48 +73,6 @@ def assess(
         sheet=shown,
         problems=problems,
     )
-
-
-def print_fitness(fitness: Fitness, *, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(asdict(fitness), indent=2))
-        return
-    rows = [("", "records", "patients", *fitness.parts["all"].classes)]
-    for name, part in fitness.parts.items():
-        numbers = (part.records, part.patients, *part.classes.values())
-        rows.append((name, *(f"{number:,}" for number in numbers)))
-    print_table(rows)
-    print(printable("\n".join(_findings(fitness))))
-
-
-def _findings(fitness: Fitness) -> Iterator[str]:
-    if fitness.random_split:
-        yield "Under differential privacy the site's own key splits, so these sizes will vary."
-    for label, count in fitness.ignored.items():
-        yield f"Left out as the study or data.yaml says: {count:,} ({label})"
-    if fitness.duplicates:
-        yield f"Copies of another image: {fitness.duplicates:,}. Each stays in its original's part."
-    if fitness.sheet:
-        yield f"Images as the model will see them: {fitness.sheet}"
-    if warnings := [problem for problem in fitness.problems if not problem.blocking]:
-        yield f"\nWarnings ({len(warnings):,}):"
-        yield from _abridged(warnings)
-    if blocking := [problem for problem in fitness.problems if problem.blocking]:
-        yield f"\nProblems ({len(blocking):,}):"
-        yield from listing(blocking)
-    else:
-        yield f"\nThe data is fit for the study {fitness.study}."
-
-
-def _abridged(warnings: list[Problem]) -> Iterator[str]:
-    """A warning that is true of thousands of files must not bury the others."""
-    by_fix: dict[str, list[Problem]] = {}
-    for warning in warnings:
-        by_fix.setdefault(warning.fix, []).append(warning)
-    for alike in by_fix.values():
-        yield from listing(alike[:_LISTED_WARNINGS])
-        if len(alike) > _LISTED_WARNINGS:
-            yield f"    And {len(alike) - _LISTED_WARNINGS:,} more, which --json lists."
 
 
 def _counts(records: Records, classes: tuple[str, ...]) -> Counts:

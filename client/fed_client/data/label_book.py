@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fed_client.data.cells import Cells, rows_by_number
-from fed_client.data.problems import Problem
+from fed_client.data.problems import LISTED_ONE_BY_ONE, Problem
 from fed_client.data.site_file import SiteFile
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
@@ -13,7 +13,6 @@ from fed_common.study.data import Data
 from fed_common.study.spelling import Spellings, folded
 
 IGNORED, UNLISTED = -2, -3
-_LISTED_ONE_BY_ONE = 50
 
 
 class LabelBook:
@@ -53,10 +52,10 @@ def unlisted_labels(
         "`label: {ignore: [SPELLING]}`. An empty label is spelled ''."
     )
     numbers = np.unique(texts.numbered(folded), return_inverse=True)[1]
-    for number, rows in rows_by_number(np.minimum(numbers, _LISTED_ONE_BY_ONE)):
+    for number, rows in rows_by_number(np.minimum(numbers, LISTED_ONE_BY_ONE)):
         text = texts[rows[0]][:60]
         cause = f"the label '{text}' is not in the study" if text else "no label"
-        more = ", nor are many others" * (number == _LISTED_ONE_BY_ONE)
+        more = ", nor are many others" * (number == LISTED_ONE_BY_ONE)
         yield Problem(where(records[rows]), cause + more, fix)
 
 
@@ -76,12 +75,12 @@ def under_two_labels(
         "Correct the label, or write `exclude: [patient ID]` in data.yaml. If a patient's records "
         "may differ, the study must say `label: {per_patient: false}`."
     )
-    listed = np.flatnonzero(known & np.isin(groups, torn[:_LISTED_ONE_BY_ONE]))
+    listed = np.flatnonzero(known & np.isin(groups, torn[:LISTED_ONE_BY_ONE]))
     for _, rows in rows_by_number(groups[listed]):
         own = listed[rows]
         names = " and ".join(spec.classes[label] for label in np.unique(labels[own]))
         yield Problem(where(records[own]), f"patient {patients[own[0]]} is labelled {names}", fix)
-    if len(torn) > _LISTED_ONE_BY_ONE:
-        rest = records[np.isin(groups, torn[_LISTED_ONE_BY_ONE:])]
-        cause = f"{len(torn) - _LISTED_ONE_BY_ONE:,} more patients have two labels"
+    if len(torn) > LISTED_ONE_BY_ONE:
+        rest = records[np.isin(groups, torn[LISTED_ONE_BY_ONE:])]
+        cause = f"{len(torn) - LISTED_ONE_BY_ONE:,} more patients have two labels"
         yield Problem(where(rest), cause, fix)

@@ -24,7 +24,6 @@ _FILE_COLUMNS = ("file", "filename", "file name", "file id", "path", "image", "i
 _ID_COLUMNS = ("id", "record", "record id", "recordid")
 _EXTENSION = re.compile(r"(?<=[^/])\.(?:nii\.gz|(?=\d*[a-z])[a-z\d]{1,5})$")
 _WORD_END = re.compile(r"[_\-. ]")
-_SHOWN = 10
 
 
 def id_columns(spec: Data, site: SiteFile) -> Sequence[str]:
@@ -175,8 +174,3 @@ class RowFinder:
             cause = f"{(~used).sum():,} of {len(used):,} rows have no record in the data"
             problems.append(Problem(where, cause, "If they should, add their files.", False))
         return np.array([rows[0] if rows else NO_ROW for rows in matches], np.int64), sure
-
-
-def listed(names: Sequence[str], places: Int64) -> str:
-    shown = ", ".join(names[place] for place in places[:_SHOWN])
-    return f"{shown} and {len(places) - _SHOWN:,} more" if len(places) > _SHOWN else shown

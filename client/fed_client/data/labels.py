@@ -14,7 +14,7 @@ from fed_client.data.label_book import (
     under_two_labels,
     unlisted_labels,
 )
-from fed_client.data.problems import Problem, Survey
+from fed_client.data.problems import Problem, Survey, left_out_as_asked
 from fed_client.data.records import Records, Rows
 from fed_client.data.site_file import SiteFile
 from fed_client.data.values import ALWAYS_MISSING, UNKNOWN, Interpreter, Values
@@ -149,7 +149,7 @@ def excluded(site: SiteFile, ids: list[str], patients: Cells, problems: list[Pro
     mask |= patients.map(lambda patient: code_key(patient) in people, bool)
     if mask.any():
         cause = f"{mask.sum():,} record(s) left out: listed under exclude"
-        problems.append(Problem("data.yaml", cause, "None, if that is meant.", blocking=False))
+        problems.append(left_out_as_asked("data.yaml", cause))
     return mask
 
 

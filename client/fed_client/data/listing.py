@@ -9,7 +9,7 @@ from fnmatch import translate
 from itertools import accumulate
 from pathlib import Path
 
-from fed_client.data.problems import Problem
+from fed_client.data.problems import SHOWN, Problem, left_out_as_asked
 from fed_client.data.site_file import SITE_FILE_NAMES, SiteFile, data_folder
 from fed_common.errors import FedwardError
 from fed_common.study.spelling import folded
@@ -50,7 +50,7 @@ def list_files(path: Path, site: SiteFile) -> Listing:
                 f"{root} holds over {MAX_FILES:,} files.", "Point at the folder of this study."
             )
     problems += [
-        Problem("data.yaml", f"{count:,} file(s) left out: {why}", "None, if that is meant.", False)
+        left_out_as_asked("data.yaml", f"{count:,} file(s) left out: {why}")
         for why, count in left_out.items()
     ]
     return Listing(root, sorted(names), problems)
@@ -64,7 +64,7 @@ def with_suffix(
     if others and problems is not None:
         cause = f"{len(others):,} file(s) of another type are not read"
         fix = "If they are data, list them under `files` in data.yaml."
-        problems.append(Problem(", ".join(others[:10]), cause, fix, blocking=False))
+        problems.append(Problem(", ".join(others[:SHOWN]), cause, fix, blocking=False))
     return [name for name in names if name.lower().endswith(suffixes)]
 
 

@@ -1,14 +1,19 @@
 """What a survey of a site's data found: its records, and all that is wrong with them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fed_client.data.records import Records
+from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
 
 NO_FIX = "None is needed, if that is what you expect."
 
+SHOWN = 10
+"""How many files, rows or names one problem lists."""
+LISTED_ONE_BY_ONE = 50
+"""How many faults of one kind get a problem each, before the rest share one."""
 _LISTED_IN_AN_ERROR = 20
 
 
@@ -35,7 +40,7 @@ class Survey:
         if not blocking:
             return self.records
         count = "a problem" if len(blocking) == 1 else f"{len(blocking):,} problems"
-        lines = [f"The data has {count}:", *listing(blocking[:_LISTED_IN_AN_ERROR])]
+        lines = [f"The data has {count}:", *problem_lines(blocking[:_LISTED_IN_AN_ERROR])]
         if len(blocking) > _LISTED_IN_AN_ERROR:
             lines.append(f"  and {len(blocking) - _LISTED_IN_AN_ERROR:,} more")
         raise FedwardError(
@@ -44,12 +49,27 @@ class Survey:
         )
 
 
-def listing(problems: Iterable[Problem]) -> Iterator[str]:
-    """A line for each problem. Those that share a fix stand together, with the fix once."""
-    by_fix: dict[str, list[Problem]] = {}
+def left_out_as_asked(where: str, cause: str) -> Problem:
+    """The warning for what data.yaml itself leaves out."""
+    return Problem(where, cause, "None, if that is meant.", blocking=False)
+
+
+def some_names(names: Sequence[str], places: Int64) -> str:
+    """The first few of `places`, as a problem's `where`."""
+    shown = ", ".join(names[place] for place in places[:SHOWN])
+    return f"{shown} and {len(places) - SHOWN:,} more" if len(places) > SHOWN else shown
+
+
+def by_fix(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
+    alike: dict[str, list[Problem]] = {}
     for problem in problems:
-        by_fix.setdefault(problem.fix, []).append(problem)
-    for fix, alike in by_fix.items():
+        alike.setdefault(problem.fix, []).append(problem)
+    return alike
+
+
+def problem_lines(problems: Iterable[Problem]) -> Iterator[str]:
+    """A line for each problem. Those that share a fix stand together, with the fix once."""
+    for fix, alike in by_fix(problems).items():
         yield from (_line(f"  {problem.where}: {problem.cause}") for problem in alike)
         yield _line(f"    Fix: {fix}")
 

@@ -59,6 +59,13 @@ class Records:
             twins=None if self.twins is None else self.twins[chosen],
         )
 
+    def views_of(self, record: int) -> NDArray[Any]:
+        return self.inputs[self.first_view[record] + np.arange(self.view_counts[record])]
+
+    def middle_views(self) -> Int64:
+        """For each record, the row in `inputs` that stands for it best."""
+        return self.first_view + self.view_counts // 2
+
     def views(self) -> tuple[Int64, Int64]:
         """For every view, in record order: its row in `inputs`, and its record."""
         owners = np.repeat(np.arange(len(self)), self.view_counts)

@@ -7,12 +7,10 @@ from itertools import chain, islice
 from math import isnan
 
 from fed_client.data.numerals import number
-from fed_client.data.problems import Problem
+from fed_client.data.problems import SHOWN, Problem, left_out_as_asked
 from fed_client.data.table_rows import Row, TableRows
 from fed_common.errors import FedwardError
 from fed_common.study.spelling import column_key
-
-SHOWN = 10
 
 Wanted = Mapping[str, Sequence[str]]
 """For each column that the caller wants, the names that it may have, the likeliest first."""
@@ -92,7 +90,7 @@ def whole_rows(
         problems.append(Problem(where, "numbers above the header", fix))
     if left_out:
         cause = f"{left_out:,} row(s) left out: listed under exclude"
-        problems.append(Problem(name, cause, "None, if that is meant.", blocking=False))
+        problems.append(left_out_as_asked(name, cause))
 
 
 def _usual_width(header: list[str], top: list[Row]) -> int:

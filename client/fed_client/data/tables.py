@@ -10,7 +10,7 @@ from fed_client.data.label_join import joined_by_id, no_patient_column
 from fed_client.data.label_table import find_label_tables, id_columns
 from fed_client.data.labels import ID, LABEL, PATIENT, Found, label_columns, label_records
 from fed_client.data.listing import list_files, with_suffix
-from fed_client.data.problems import Problem, Survey
+from fed_client.data.problems import LISTED_ONE_BY_ONE, Problem, Survey
 from fed_client.data.site_file import SiteFile
 from fed_client.data.sizes import empty_inputs
 from fed_client.data.table_file import TableFile, read_table_file
@@ -20,8 +20,6 @@ from fed_common.arrays import Float32, Int64
 from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Table
 from fed_common.study.spelling import folded
-
-_LISTED_ONE_BY_ONE = 50
 
 
 def read_table(
@@ -75,7 +73,7 @@ def _tables_in(names: list[str], site: SiteFile, problems: list[Problem]) -> lis
     if site.files:
         return [name for name in names if name != site.label.table]
     if len(tables) > 1:
-        where = ", ".join(tables[:_LISTED_ONE_BY_ONE])
+        where = ", ".join(tables[:LISTED_ONE_BY_ONE])
         fix = "Point at one of them, or list those to read under `files` in data.yaml."
         problems.append(Problem(where, "the folder holds several tables", fix))
         return []
@@ -117,9 +115,9 @@ def _repeated_ids(table: TableFile) -> Iterator[Problem]:
         "`patient: {column: NAME}` in data.yaml."
     )
     ranks = np.unique(numbers[repeated], return_inverse=True)[1]
-    for rank, rows in rows_by_number(np.minimum(ranks, _LISTED_ONE_BY_ONE)):
+    for rank, rows in rows_by_number(np.minimum(ranks, LISTED_ONE_BY_ONE)):
         cause = f"the id '{ids[repeated[rows[0]]]}' is repeated"
-        more = ", as are many others" * (rank == _LISTED_ONE_BY_ONE)
+        more = ", as are many others" * (rank == LISTED_ONE_BY_ONE)
         yield Problem(table.where(repeated[rows]), cause + more, fix)
 
 

@@ -41,7 +41,7 @@ class Explainer:
 
     def explain(self, records: Records, place: int, predicted: str) -> Explanation:
         spec = self._spec
-        views = records.inputs[records.first_view[place] + np.arange(records.view_counts[place])]
+        views = records.views_of(place)
         shares = self.shares(views, spec.classes.index(predicted))
         match spec:
             case Images():

@@ -20,7 +20,7 @@ _NARROWEST = 160
 def write_sheet(records: Records, classes: Sequence[str], path: Path) -> None:
     """Every class has an equal share of the tiles. A volume shows its middle slice."""
     chosen = _sample(records)
-    views = records.inputs[(records.first_view + records.view_counts // 2)[chosen]]
+    views = records.inputs[records.middle_views()[chosen]]
     side = views.shape[-1] * -(-_NARROWEST // views.shape[-1])
     width, height = side + _GAP, side + _CAPTION + _GAP
     columns = min(_COLUMNS, len(chosen))
