@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fed_client.data import table_rows, workbook
-from fed_client.data.numerals import number, spelled
+from fed_client.data.tables import table_rows, workbook
+from fed_client.data.tables.numerals import number, spelled
 from support.site_data import assert_same, inputs_of, read, spec_of, told
 
 SPEC = spec_of(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fed_client.data import table_file
-from fed_client.data.units import conversion
+from fed_client.data.tables import table_file
+from fed_client.data.tables.units import conversion
 from fed_common.errors import FedwardError
 from support.site_data import assert_same, inputs_of, read, spec_of, told
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Cells
 from fed_client.data.label_book import UNLISTED, LabelBook
 from fed_client.data.label_join import joined
 from fed_client.data.label_table import RowFinder, read_label_table
@@ -23,6 +22,7 @@ from fed_client.data.labels import (
 )
 from fed_client.data.problems import Problem, some_names
 from fed_client.data.site_file import SiteFile
+from fed_client.data.tables.cells import Cells
 from fed_common.study.data import Data
 
 

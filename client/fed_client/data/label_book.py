@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fed_client.data.cells import Cells, rows_by_number
 from fed_client.data.problems import LISTED_ONE_BY_ONE, Problem
 from fed_client.data.site_file import SiteFile
+from fed_client.data.tables.cells import Cells, rows_by_number
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
 from fed_common.study.data import Data

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Cells, Mask
 from fed_client.data.label_book import LabelBook
 from fed_client.data.label_table import NO_ROW, RowFinder, read_label_table
 from fed_client.data.labels import ID, LABEL, PATIENT, Found, excluded, label_columns
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
-from fed_client.data.table_file import TableFile
-from fed_client.data.values import Values
+from fed_client.data.tables.cells import Cells, Mask
+from fed_client.data.tables.table_file import TableFile
+from fed_client.data.tables.values import Values
 from fed_common.arrays import Int64
 from fed_common.study.data import Data
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Mask
 from fed_client.data.label_book import LabelBook
 from fed_client.data.labels import ID, LABEL, PATIENT, label_columns
 from fed_client.data.listing import path_key
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
-from fed_client.data.table_file import TableFile, read_table_file
-from fed_client.data.table_rows import TABLE_SUFFIXES, open_table
+from fed_client.data.tables.cells import Mask
+from fed_client.data.tables.table_file import TableFile, read_table_file
+from fed_client.data.tables.table_rows import TABLE_SUFFIXES, open_table
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
 from fed_common.study.data import Data

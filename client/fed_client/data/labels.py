@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fed_client.data.cells import Cells, Mask
 from fed_client.data.label_book import (
     IGNORED,
     UNLISTED,
@@ -17,7 +16,8 @@ from fed_client.data.label_book import (
 from fed_client.data.problems import Problem, Survey, left_out_as_asked
 from fed_client.data.records import Records, Rows
 from fed_client.data.site_file import SiteFile
-from fed_client.data.values import ALWAYS_MISSING, UNKNOWN, Interpreter, Values
+from fed_client.data.tables.cells import Cells, Mask
+from fed_client.data.tables.values import ALWAYS_MISSING, UNKNOWN, Interpreter, Values
 from fed_common.arrays import Int64
 from fed_common.study.data import Data
 from fed_common.study.spelling import code_key, folded

@@ -27,9 +27,9 @@ Reader = Callable[..., Survey]
 # By name, so that a site loads only the libraries of its own kind of data.
 _READERS = {
     "images": ("fed_client.data.images.reader", "read_images"),
-    "table": ("fed_client.data.tables", "read_table"),
-    "events": ("fed_client.data.events", "read_events"),
-    "connectome": ("fed_client.data.connectomes", "read_connectomes"),
+    "table": ("fed_client.data.tables.reader", "read_table"),
+    "events": ("fed_client.data.events.reader", "read_events"),
+    "connectome": ("fed_client.data.connectomes.reader", "read_connectomes"),
 }
 _PLUG_INS = "fedward.readers"
 _SHARE_OF_READING = 0.9

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Cells
 from fed_client.data.file_labels import find_labels
 from fed_client.data.label_book import LabelBook
 from fed_client.data.label_join import joined_by_id
 from fed_client.data.labels import ID, LABEL, PATIENT, Found
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
-from fed_client.data.table_file import TableFile
-from fed_client.data.values import Values
+from fed_client.data.tables.cells import Cells
+from fed_client.data.tables.table_file import TableFile
+from fed_client.data.tables.values import Values
 from fed_common.arrays import Int64
 from fed_common.study.data import Events
 from fed_common.study.spelling import code_key, folded

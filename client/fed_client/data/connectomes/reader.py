@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fed_client.data.connectomes.matrix_file import MATRIX_SUFFIXES, read_matrix
 from fed_client.data.file_labels import find_labels
 from fed_client.data.label_table import find_label_tables
 from fed_client.data.labels import label_records
 from fed_client.data.listing import list_files, with_suffix
-from fed_client.data.matrix_file import MATRIX_SUFFIXES, read_matrix
 from fed_client.data.problems import Problem, Survey, some_names
 from fed_client.data.site_file import SiteFile
 from fed_client.data.sizes import empty_inputs

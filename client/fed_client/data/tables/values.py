@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
-from fed_client.data.cells import Cells, Mask
-from fed_client.data.numerals import has_two_readings, number
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import Column, SiteFile
-from fed_client.data.table_file import TableFile
-from fed_client.data.units import conversion
+from fed_client.data.tables.cells import Cells, Mask
+from fed_client.data.tables.numerals import has_two_readings, number
+from fed_client.data.tables.table_file import TableFile
+from fed_client.data.tables.units import conversion
 from fed_common.arrays import Float64, Int64
 from fed_common.errors import FedwardError
 from fed_common.study.data import Data, Events, Feature, Table

@@ -8,7 +8,7 @@ import numpy as np
 
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import SiteFile
-from fed_client.data.values import Values, numbers_of
+from fed_client.data.tables.values import Values, numbers_of
 from fed_common.arrays import Float64, Int64
 from fed_common.study.data import Events
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fed_client.data.numerals import spelled
+from fed_client.data.tables.numerals import spelled
 from fed_common.errors import FedwardError
 
 MAX_UNPACKED_BYTES = 2 * 2**30

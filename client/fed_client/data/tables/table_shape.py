@@ -6,9 +6,9 @@ from difflib import get_close_matches
 from itertools import chain, islice
 from math import isnan
 
-from fed_client.data.numerals import number
 from fed_client.data.problems import SHOWN, Problem, left_out_as_asked
-from fed_client.data.table_rows import Row, TableRows
+from fed_client.data.tables.numerals import number
+from fed_client.data.tables.table_rows import Row, TableRows
 from fed_common.errors import FedwardError
 from fed_common.study.spelling import column_key
 

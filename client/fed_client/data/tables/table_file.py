@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import Cells
-from fed_client.data.numerals import has_two_readings, marks_in
 from fed_client.data.problems import SHOWN, Problem
 from fed_client.data.site_file import Dialect
-from fed_client.data.table_rows import MAX_ROWS, TableRows, open_table
-from fed_client.data.table_shape import (
+from fed_client.data.tables.cells import Cells
+from fed_client.data.tables.numerals import has_two_readings, marks_in
+from fed_client.data.tables.table_rows import MAX_ROWS, TableRows, open_table
+from fed_client.data.tables.table_shape import (
     Wanted,
     find_columns,
     lacking_columns,

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import rows_by_number
-from fed_client.data.event_records import NO_RECORD, find_records
-from fed_client.data.event_times import NO_STEP, steps_of
+from fed_client.data.events.owners import NO_RECORD, find_records
+from fed_client.data.events.sequences import Sequences
+from fed_client.data.events.times import NO_STEP, steps_of
 from fed_client.data.label_table import find_label_tables, id_columns
 from fed_client.data.labels import ID, LABEL, Found, label_columns, label_records
 from fed_client.data.listing import list_files, with_suffix
 from fed_client.data.problems import Problem, Survey
-from fed_client.data.sequences import Sequences
 from fed_client.data.site_file import SiteFile
-from fed_client.data.table_file import TableFile, read_table_file
-from fed_client.data.table_rows import TABLE_SUFFIXES
-from fed_client.data.values import Interpreter, Values
+from fed_client.data.tables.cells import rows_by_number
+from fed_client.data.tables.table_file import TableFile, read_table_file
+from fed_client.data.tables.table_rows import TABLE_SUFFIXES
+from fed_client.data.tables.values import Interpreter, Values
 from fed_common.arrays import Float64, Int64
 from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Events, Feature

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fed_client.data.cells import rows_by_number
 from fed_client.data.label_join import joined_by_id, no_patient_column
 from fed_client.data.label_table import find_label_tables, id_columns
 from fed_client.data.labels import ID, LABEL, PATIENT, Found, label_columns, label_records
@@ -13,9 +12,10 @@ from fed_client.data.listing import list_files, with_suffix
 from fed_client.data.problems import LISTED_ONE_BY_ONE, Problem, Survey
 from fed_client.data.site_file import SiteFile
 from fed_client.data.sizes import empty_inputs
-from fed_client.data.table_file import TableFile, read_table_file
-from fed_client.data.table_rows import TABLE_SUFFIXES
-from fed_client.data.values import Interpreter, Values
+from fed_client.data.tables.cells import rows_by_number
+from fed_client.data.tables.table_file import TableFile, read_table_file
+from fed_client.data.tables.table_rows import TABLE_SUFFIXES
+from fed_client.data.tables.values import Interpreter, Values
 from fed_common.arrays import Float32, Int64
 from fed_common.progress import Progress, unwatched
 from fed_common.study.data import Table

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from fed_client.data.site_file import Dialect
-from fed_client.data.table_rows import explained_errors, lines_of
-from fed_client.data.values import ALWAYS_MISSING
+from fed_client.data.tables.table_rows import explained_errors, lines_of
+from fed_client.data.tables.values import ALWAYS_MISSING
 from fed_common.arrays import Float64
 from fed_common.errors import FedwardError
 

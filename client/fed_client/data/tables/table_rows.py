@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from fed_client.data.site_file import Dialect
-from fed_client.data.workbook import open_sheets
+from fed_client.data.tables.workbook import open_sheets
 from fed_common.errors import FedwardError
 from fed_common.study.spelling import column_key, folded
 

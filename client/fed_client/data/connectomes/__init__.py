@@ -1,0 +1,1 @@
+"""Regional time series, or their matrices, as the correlations between regions."""
