@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_common.arrays import Float32, Float64, Int64
-from fed_common.calibration import fit_line, fit_temperature, logit, sigmoid
+from fed_common.estimation.calibration import fit_line, fit_temperature, logit, sigmoid
+from fed_common.estimation.threshold import RULES
 from fed_common.study.schema import Study
-from fed_common.threshold import RULES
 
 if TYPE_CHECKING:
     from fed_common.scores import Scores

@@ -11,8 +11,8 @@ import numpy as np
 
 from fed_common import metrics
 from fed_common.arrays import Float64
-from fed_common.denoise import plausible_counts, unbiased_auroc
-from fed_common.histogram import Histogram
+from fed_common.estimation.denoise import plausible_counts, unbiased_auroc
+from fed_common.estimation.histogram import Histogram
 from fed_common.scores import Scores
 
 _RANK_GROUPS = 64

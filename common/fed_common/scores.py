@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from fed_common import metrics
 from fed_common.arrays import Float64, Int64
 from fed_common.decision import Decision
-from fed_common.denoise import nearest_counts, plausible_counts
-from fed_common.design_effect import design_effect, patient_moments
-from fed_common.histogram import Axis, Histogram
+from fed_common.estimation.denoise import nearest_counts, plausible_counts
+from fed_common.estimation.design_effect import design_effect, patient_moments
+from fed_common.estimation.histogram import Axis, Histogram
 from fed_common.outcome import Metrics
 from fed_common.study.schema import Study
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from fed_common import metrics
-from fed_common.calibration import logit, sigmoid
 from fed_common.decision import Decision
-from fed_common.histogram import Histogram
+from fed_common.estimation.calibration import logit, sigmoid
+from fed_common.estimation.histogram import Histogram
 from fed_common.intervals import Estimates, wilson
 from fed_common.report.blocks import Figure
 from fed_common.report.charts import Series, line_chart

@@ -10,7 +10,7 @@ from math import log
 import numpy as np
 
 from fed_common.arrays import Float64
-from fed_common.histogram import Histogram
+from fed_common.estimation.histogram import Histogram
 
 
 def sigmoid(scores: Float64) -> Float64:

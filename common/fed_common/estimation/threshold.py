@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fed_common.arrays import Float64
-from fed_common.calibration import logit, sigmoid
-from fed_common.histogram import Histogram
+from fed_common.estimation.calibration import logit, sigmoid
+from fed_common.estimation.histogram import Histogram
 
 Line = tuple[float, float]
 """The scale and shift that calibrate the model."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from fed_common import metrics
 from fed_common.arrays import Float64
-from fed_common.denoise import unbiased_auroc
+from fed_common.estimation.denoise import unbiased_auroc
 
 # Sums are rounded to 2^-20, so places in a bin that are closer than this are one place.
 _LEAST_SPREAD = 1e-3

@@ -1,0 +1,1 @@
+"""What summed, and perhaps noised, counts say of ranks, calibration and the best threshold."""
