@@ -40,6 +40,8 @@ def learner_from_files(study: Study, data: str | None, folder: Path, progress: P
             log.warning("%s: %s", problem.where, problem.cause)
         for label, count in found.ignored.items():
             log.info("The study ignores the %d records labelled %s.", count, label)
+        if not read_policy(_state_of(folder)).evaluation_only:
+            records = _without_copies(study, records)  # The guarantee is for the saved list.
         save_manifest(records, manifest)
     return learner_for(study, load_manifest(manifest), folder)
 
@@ -60,10 +62,14 @@ def parts_for(study: Study, records: Records, folder: Path) -> Parts:
     if read_policy(_state_of(folder)).evaluation_only:
         none = records.take(np.empty(0, np.int64))
         return Parts(none, none, records)
+    return split(study, _without_copies(study, records), _split_key(_state_of(folder)))
+
+
+def _without_copies(study: Study, records: Records) -> Records:
     records, left_out = fit_for_privacy(study, records)
     for problem in left_out:
         log.warning("%s %s", problem.where, problem.cause)
-    return split(study, records, _split_key(_state_of(folder)))
+    return records
 
 
 def listed_parts(study: Study, folder: Path) -> Parts:

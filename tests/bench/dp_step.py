@@ -25,6 +25,8 @@ def fedward_stepper(model, x, y):
     """The calls that `PrivateSteps` makes for a step, on a model that no study names."""
     from fed_client.dp.clipping import ClippedSum, records_per_pass
     from fed_client.dp.noise import Noise
+    from fed_client.dp.slots import EMPTY, padded, secret_passes
+    from fed_common.study.training import Training
 
     if x.ndim == 4:  # As a site lays out every image model.
         model.to(memory_format=torch.channels_last)
@@ -34,12 +36,13 @@ def fedward_stepper(model, x, y):
         weights, lambda x, y: functional.cross_entropy(model(x), y, reduction="none"), clip_norm=1
     )
     optimizer = torch.optim.Adam(weights, fused=True)
-    size = records_per_pass(math.prod(x.shape[1:]), len(x))
+    size = records_per_pass(math.prod(x.shape[1:]), Training().batch_size)
 
     def step():
         total.clear()
-        for inputs, labels in zip(x.split(size), y.split(size), strict=True):
-            total.add(inputs, labels, torch.ones(len(labels)))
+        for one_pass in secret_passes(len(x), size, noise):
+            rows = padded(one_pass)
+            total.add(x[rows], y[rows], torch.from_numpy(one_pass != EMPTY).float())
         total.release(noise, deviation=1.0, divisor=len(x))
         optimizer.step()
         optimizer.zero_grad()

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from fed_client.dp.clipping import ClippedSum
-from fed_client.dp.record_gradients import of_linear
+from fed_client.dp.record_gradients import Written, of_linear
 from fed_common.models.freezing import unfreeze
 from fed_common.models.network import build_network, layout_of
 from support.learning import random_records, small_study
@@ -162,3 +162,16 @@ def test_terms_that_cancel_cannot_hide_a_gradient():
     slopes = torch.randn(50, 1, 64) * torch.tensor([1.0, -1.0])[:, None]
     true = (slopes.double().mT @ inputs.double()).square().sum((1, 2))
     assert (of_linear(inputs, slopes).squared_norms() >= true).all()
+
+
+@pytest.mark.parametrize("positions", [1, 2])
+def test_a_tiny_slope_on_a_huge_input_is_not_rounded_to_nothing(positions):
+    inputs, slopes = torch.full((1, positions, 12), 5e18), torch.full((1, positions, 12), 1e-23)
+    true = (slopes.double().mT @ inputs.double()).square().sum()
+    assert of_linear(inputs, slopes).squared_norms() >= true * (1 - 1e-9)
+
+
+def test_the_norm_of_a_long_gradient_is_not_understated():
+    gradient = torch.full((1, 2_400_000), 2.4e-4)
+    gradient[0, :64] = 0.5
+    assert Written(gradient).squared_norms() >= gradient.double().square().sum() * (1 - 1e-5)

@@ -43,6 +43,7 @@ CASES = {
     "test": _case("test", 3),
     # Long steps, so that a rank which followed its own noise would soon send other gradients.
     "private steps": _case("update", 200, training={"epochs": 3, "learning_rate": 2}, **_DP),
+    "private validation": _case("validation", 3, **_DP),
     "private gradient": _case("gradient", 200, strategy={"name": "fedsgd"}, **_DP),
 }
 

@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 Losses = Callable[[Tensor, Tensor], Tensor]
 """From a batch's inputs and labels to each record's loss."""
 
-_PASS_VALUES = 2**20  # Input values in one pass: six colour images, and so a bound on memory.
+_PASS_VALUES = 2**19  # Input values in one pass: three colour images, and so a bound on memory.
+_TOO_LONG = 1e38  # A squared norm that float32 cannot clip, and so not finite for us.
 _MARGIN = 1.0001  # float32 may round a norm down, but by less than this.
 
 
@@ -44,7 +45,10 @@ class ClippedSum:
         self.total.zero_()
 
     def add(self, inputs: Tensor, labels: Tensor, shares: Tensor) -> None:
-        """Add each record's clipped gradient times its share. A patient's shares sum to 1."""
+        """Add each record's clipped gradient times its share. A patient's shares sum to 1.
+
+        A share of 0 marks padding.
+        """
         if self.fast:
             try:
                 return self._add_together(inputs, labels, shares)
@@ -85,21 +89,23 @@ class ClippedSum:
             losses = self._losses(inputs, labels)
         found = taps.gradients(losses)
         squares = torch.stack([gradients.squared_norms() for _, gradients in found]).sum(0)
-        finite = squares.isfinite()
-        self.zeroed += len(finite) - int(finite.sum())
-        if finite.any():
-            # Such records are left out, since zero times NaN is NaN.
-            rows: Chosen = slice(None) if finite.all() else finite
-            factors = (shares * self._factors(squares))[rows]
+        finite, padding = squares < _TOO_LONG, shares == 0
+        self.zeroed += int((~finite & ~padding).sum())
+        # The others are left out, since zero times NaN is NaN.
+        if (counted := finite & ~padding).any():
+            rows: Chosen = slice(None) if counted.all() else counted
+            factors = (shares * self._factors(squares))[rows].to(self.total.dtype)
             for place, gradients in found:
                 gradients.add_to(self.sums[place], factors, rows)
 
     def _add_one_by_one(self, inputs: Tensor, labels: Tensor, shares: Tensor) -> None:
         for record, label, share in zip(inputs, labels, shares, strict=True):
+            if not share:
+                continue
             loss = self._losses(record[None], label[None]).sum()
             gradients = torch.autograd.grad(loss, self.weights, materialize_grads=True)
             square = torch.stack([gradient.square().sum() for gradient in gradients]).sum()
-            if not square.isfinite():
+            if not square < _TOO_LONG:
                 self.zeroed += 1
                 continue
             factor = float(share * self._factors(square))

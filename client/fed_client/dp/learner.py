@@ -41,7 +41,7 @@ class PrivateLearner:
         if study.goal == "train" and study.rounds:
             refuse_coupling_loss(study)
         self._study, self._parts, self._folder = study, parts, folder
-        self._runner = Runner(study)
+        self._runner = Runner(study, private=True)
 
     @property
     def layout(self) -> Layout:
@@ -49,7 +49,7 @@ class PrivateLearner:
 
     def compute(self, request: Request) -> Contribution:
         if request.quantity == "external_test":  # Only the coordinator's own site is asked this.
-            return tally_scores(self._runner, self._study, self._parts, request)
+            return tally_scores(Runner(self._study), self._study, self._parts, request)
         if not plan.covers(self._study, request.quantity, request.round):
             raise FedwardError(
                 f"The study's privacy plan has no {request.quantity} in round {request.round}.",

@@ -16,7 +16,9 @@ Pair = tuple[int, int]
 Chosen = slice | Tensor
 
 # Large terms that cancel could round a norm down to nothing. This share of them is added back.
-_ROUNDING = 1e-6
+_ROUNDING = 1e-5
+# A square too small for float32 may still meet one that is huge, so none counts as less than this.
+_LEAST_SQUARE = 1e-24
 
 
 class RecordGradients(Protocol):
@@ -33,7 +35,8 @@ class Written:
     gradients: Tensor
 
     def squared_norms(self) -> Tensor:
-        return _squared_norms(self.gradients)
+        # `sum` adds pairwise, where float32's `vector_norm` can be 0.4% low on a long vector.
+        return self.gradients.square().reshape(len(self.gradients), -1).sum(1).double()
 
     def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
         total += (factors @ self.gradients[rows].flatten(1)).view(total.shape)
@@ -140,7 +143,7 @@ def _worth_writing(size: int, inputs: Tensor, slopes: Tensor) -> bool:
 
 
 def _squared_norms(values: Tensor) -> Tensor:
-    norms: Tensor = torch.linalg.vector_norm(values.reshape(len(values), -1), dim=1)
+    norms: Tensor = torch.linalg.vector_norm(values.flatten(1), dim=1, dtype=torch.float64)
     return norms.square()
 
 
@@ -149,6 +152,6 @@ def _gram(vectors: Tensor) -> Tensor:
 
 
 def _from_grams(inputs: Tensor, slopes: Tensor) -> Tensor:
-    terms = inputs.mul_(slopes)
-    uncancelled = terms.diagonal(dim1=1, dim2=2).sqrt().sum(1).square()
-    return terms.sum((1, 2)).clamp_(min=0) + _ROUNDING * uncancelled
+    first, second = (g.diagonal(dim1=1, dim2=2).double() + _LEAST_SQUARE for g in (inputs, slopes))
+    uncancelled = (first * second).sqrt().sum(1).square()
+    return inputs.mul_(slopes).sum((1, 2)).clamp_(min=0) + _ROUNDING * uncancelled

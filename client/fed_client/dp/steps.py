@@ -11,6 +11,7 @@ from fed_client.data.records import Records, Rows
 from fed_client.dp import patients
 from fed_client.dp.clipping import ClippedSum, records_per_pass
 from fed_client.dp.noise import Noise
+from fed_client.dp.slots import EMPTY, padded, secret_passes
 from fed_client.ranks import group
 from fed_client.training.augment import augment
 from fed_client.training.local import Descent, change_from
@@ -131,8 +132,10 @@ class PrivateSteps:
         total.clear()
         # Under a known seed, one more patient would shift everyone else's dropout in a known way.
         with seeded(secrets.randbits(63)), self._runner.precision(exact=True):
-            for start in range(0, len(batch), size):
-                total.add(*self._examples(batch[start : start + size]))
+            for one_pass in secret_passes(len(batch), size, self._noise):
+                inputs, labels, shares = self._examples(batch[padded(one_pass)])
+                shares[torch.from_numpy(one_pass == EMPTY)] = 0
+                total.add(inputs, labels, shares)
                 self._request.progress(done)
         group.add_up(total.total)
         total.release(self._noise, self._deviation, self._divisor)

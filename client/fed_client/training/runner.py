@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from fed_client.data.records import Records, Rows
+from fed_client.dp.noise import Noise
+from fed_client.dp.slots import EMPTY, padded, secret_passes
 from fed_client.ranks import group
 from fed_common.arrays import Float32, Int64
 from fed_common.models.network import build_network, layout_of, load_flat
@@ -23,6 +25,7 @@ Progress = Callable[[float], None]
 # A CPU is fastest when a batch's activations stay in its cache: eight images of 224 px.
 _VALUES_IN_A_BATCH = {"cpu": 8 * 224 * 224, "cuda": 64 * 224 * 224}
 _MAX_BATCH = 2048
+_MAX_SLOTS = 64  # Under DP. The fewer slots a pass has, the fewer of them stay empty.
 _AFTER_FEATURES = ("feature_scaler.", "classifier.", "projector.")
 
 
@@ -34,7 +37,8 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 class Runner:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, private: bool = False) -> None:
+        """`private` is for results that go into a noised sum."""
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = build_network(study).to(self.device)
         self.layout = layout_of(self.network, study)
@@ -47,7 +51,7 @@ class Runner:
         shape = study.data.input_shape[1:] if images else study.data.input_shape
         fitting = _VALUES_IN_A_BATCH[self.device.type] // math.prod(shape)
         self._batch_size = min(max(fitting, 1), _MAX_BATCH)
-        self._classes = len(study.data.classes)
+        self._classes, self._private = len(study.data.classes), private
         self._fate = ", which a private sum counts as zero" if study.private else ""
         self._backbone_digest = b""
         # By id. Each entry holds its records, so that their id is not used again.
@@ -92,9 +96,32 @@ class Runner:
         """Each record's mean over its views. `exact` is all in float32, and keeps nothing."""
         if exact:
             return self._mean(self.network, self._classes, records, progress, exact)
-        features = torch.from_numpy(self.features(records, progress)).to(self.device)
+        features, classify = self.features(records, progress), self.network.eval().classify
         with torch.no_grad():
-            return self.network.eval().classify(features).cpu().numpy()
+            if self._private:
+                rows = np.arange(len(features))
+                return self._apart(classify, self._classes, features, rows, lambda _: None).numpy()
+            return classify(torch.from_numpy(features).to(self.device)).cpu().numpy()
+
+    def _apart(
+        self,
+        compute: Callable[[Tensor], Tensor],
+        width: int,
+        inputs: Rows,
+        rows: Int64,
+        progress: Progress,
+    ) -> Tensor:
+        """Each row's result, with no bit of it depending on which other rows there are."""
+        size = min(math.ceil(self._batch_size / 3), _MAX_SLOTS)
+        passes = group.agreed(secret_passes(len(rows), size, Noise()).ravel()).reshape(-1, size)
+        results = torch.zeros(len(rows), width)
+        for number in group.share(range(len(passes))):
+            progress(number / len(passes))
+            values = compute(self.batch(inputs, rows[padded(passes[number])])).cpu()
+            taken = passes[number] != EMPTY
+            results[passes[number][taken]] = values[taken]
+        group.add_up(results)
+        return results
 
     def _mean(
         self,
@@ -108,12 +135,16 @@ class Runner:
         sums = torch.zeros(len(records), width)
         self.network.eval()
         with torch.no_grad(), self.precision(exact):
-            for start in group.share(range(0, len(rows), self._batch_size)):
-                progress(start / len(rows))
-                chosen = slice(start, start + self._batch_size)
-                values = compute(self.batch(records.inputs, rows[chosen]))
-                sums.index_add_(0, torch.from_numpy(owners[chosen]), values.cpu())
-        group.add_up(sums)
+            if self._private:
+                values = self._apart(compute, width, records.inputs, rows, progress)
+                sums.index_add_(0, torch.from_numpy(owners), values)
+            else:
+                for start in group.share(range(0, len(rows), self._batch_size)):
+                    progress(start / len(rows))
+                    chosen = slice(start, start + self._batch_size)
+                    values = compute(self.batch(records.inputs, rows[chosen]))
+                    sums.index_add_(0, torch.from_numpy(owners[chosen]), values.cpu())
+                group.add_up(sums)
         means: Float32 = sums.numpy()
         means /= records.view_counts[:, None].astype(np.float32)
         if spoilt := np.count_nonzero(~np.isfinite(means).all(axis=1)):

@@ -30,7 +30,9 @@ _GAP_OF_HEAD_START = (
     "then test whether a record that it already holds is among them."
 )
 _GAPS_WITH_DP = (
-    "The checks before consent, consent itself, and which hospitals take part and when.",
+    "The checks before consent, consent itself, which hospitals take part, and their timing.",
+    "What the starting weights reveal, and any plug-in that a hospital has installed.",
+    "Arithmetic: the proof is for real numbers, and the software uses floating point.",
     "A ledger that was restored from an old backup.",
     "A patient treated at several hospitals: each one spends its own budget on that patient.",
     "Records that a hospital's data does not tie to one patient: they count as several patients.",
@@ -116,8 +118,13 @@ def _releases(study: Study) -> Iterator[str]:
     if any(QUANTITIES[name].averaged for name in times):
         source = "noised values" if study.private else "the training records"
         yield f"- With each change or gradient: its weight and its largest values, from {source}."
-    if not study.private and "validation" in times:
-        yield "- With the scores: the total error of the model, also on the training records."
+    if "update" in times and study.strategy.name == "scaffold":
+        yield "- With each change: the change in the site's mean gradient, from the same steps."
+    if not study.private and {"validation", "test"} & set(times):
+        trained = ", also on the training records" if "validation" in times else ""
+        yield f"- With the scores: the model's total loss and Brier score{trained}."
+    if not study.private and "test" in times:
+        yield "- With the test: how many patients there are, and how their errors cluster."
     if study.private and study.goal == "train":
         yield "A patient is in one part only, so each part has the whole budget."
     yield "No record, image, file name or patient id leaves a hospital."
