@@ -23,8 +23,9 @@ from fed_common.wire.identity import key_pem, public_bytes
 from fed_common.wire.link import CHUNK_BYTES, Link, LinkLost
 from fed_common.wire.tls import server_context, site_context
 from fed_server import authority, listener
-from support.federation import THREE, eventually, sites_by_round
+from support.federation import THREE, sites_by_round
 from support.middlebox import Middlebox, Stand
+from support.waiting import wait_for
 
 FAR = "fedward.invalid:7433"
 """Only ever said to a test's own proxy."""
@@ -213,7 +214,7 @@ def test_the_port_outlives_a_shortage_of_threads(tmp_path, monkeypatch):
             patch.setattr(threading.Thread, "start", no_thread)
             why_not(address, context)
         with closing(dial(parse_address(address), context)):
-            eventually(lambda: served)
+            wait_for(lambda: served)
 
 
 def test_a_payload_over_512_mib_crosses_one_link(tmp_path):

@@ -8,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import urllib.request
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from fed_client import load_model
 from fed_common.errors import FedwardError
 from fed_lab.sample.folder import write_sample
 from support.learning import small_study
+from support.waiting import wait_for
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
@@ -27,14 +27,6 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 def rows_of(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 class Lab:
@@ -62,7 +54,7 @@ class Lab:
         return (self.folder / "said").read_text(encoding="utf-8")
 
     def hear(self, words):
-        wait_for(lambda: words in self.said or self.process.poll() is not None)
+        wait_for(lambda: words in self.said or self.process.poll() is not None, 120)
         assert words in self.said
 
     def processes(self):

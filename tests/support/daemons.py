@@ -2,7 +2,6 @@
 
 import multiprocessing
 import sys
-import time
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from fed_server import submission
 from fed_server.invites import invite
 from fed_server.state import create_state, initial_model
 from fed_server.status import read_snapshot
+from support.waiting import wait_for
 
 
 class ConstantLearner:
@@ -42,7 +42,7 @@ class ConstantLearner:
 
 
 @cache
-def _processes():
+def fork_server():
     """Forks of one process that has imported the daemons but not torch, so a start is instant."""
     context = multiprocessing.get_context("forkserver")
     modules = ["fed_server.daemon", "fed_client.daemon"]
@@ -107,7 +107,7 @@ class Daemons:
 
     def _start(self, name, serve):
         log = self.folder / f"{name}.log"
-        self.processes[name] = _processes().Process(target=_run, args=(log, serve), daemon=True)
+        self.processes[name] = fork_server().Process(target=_run, args=(log, serve), daemon=True)
         self.processes[name].start()
 
     def kill(self, name):
@@ -120,16 +120,17 @@ class Daemons:
 
     def wait_until(self, holds, seconds=60, pause=0.05):
         """The first snapshot of which `holds` is true."""
-        deadline = time.monotonic() + seconds
-        while True:
+        now = None
+
+        def find():
+            nonlocal now
             try:
                 now = read_snapshot(self.server)
-                if holds(now):
-                    return now
+                return holds(now) and now
             except FedwardError as error:
                 now = error
-            assert time.monotonic() < deadline, f"{now}\n{self.log('server')}"
-            time.sleep(pause)
+
+        return wait_for(find, seconds, pause, lambda: f"{now}\n{self.log('server')}")
 
     def finish(self, number=1, **waiting):
         now = self.wait_until(

@@ -8,7 +8,7 @@ from fed_common.models.layout import Layout, Tensor
 from fed_common.study.exchange import Contribution
 from fed_common.study.plan import noise_of
 from fed_common.study.schema import Study
-from support.in_memory import Federation
+from support.in_memory import InMemory
 
 
 def study_of(classes=2, data=None, **keys):
@@ -70,4 +70,4 @@ def feature_federation(study, every_parts, outputs=None, random=None):
     width = every_parts[0].training.inputs.shape[1]
     layout = head_layout(width, outputs or len(study.data.classes))
     sites = {f"s{n}": FeatureSite(study, layout, p, random) for n, p in enumerate(every_parts)}
-    return Federation(study, sites, blank_model(layout))
+    return InMemory(study, sites, blank_model(layout))

@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
@@ -19,7 +18,8 @@ from fed_common.study.load import load_study
 from fed_common.study.schema import Study
 from fed_server import cli as server_cli
 from support import cues
-from support.daemons import Daemons, _processes
+from support.daemons import Daemons, fork_server
+from support.waiting import wait_for
 
 THREE, FOUR = ["uto", "swa", "ktt"], ["uto", "swa", "ktt", "kut"]
 STUDY = """
@@ -52,14 +52,6 @@ def command(program, *arguments, typed=""):
             return Said(ended.code, out.getvalue(), err.getvalue())
 
 
-def eventually(holds, explain=lambda: "", seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := holds()):
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.03)
-    return result
-
-
 @cache
 def _layout(study_json):
     study = Study.model_validate_json(study_json)
@@ -90,7 +82,7 @@ class Federation(Daemons):
         assert name not in self.processes
         (self.folder / f"{name}.log").touch()
         arguments = (self.folder, name, *arguments)
-        self.processes[name] = _processes().Process(target=target, args=arguments)
+        self.processes[name] = fork_server().Process(target=target, args=arguments)
         self.processes[name].start()
 
     def launch_server(self, *options, name="server", bare=False):
@@ -155,7 +147,7 @@ class Federation(Daemons):
             assert "Process ForkServerProcess" not in logs(), logs()
             return holds()
 
-        return eventually(holds_with_no_crash, logs)
+        return wait_for(holds_with_no_crash, pause=0.03, explain=logs)
 
     def until_site(self, name, state, reason=""):
         self.until(lambda: (s := self.site(name))["state"] == state and reason in s["reason"])

@@ -29,11 +29,11 @@ def federate(study, parts_by_site, folder, model=None):
     if model is None:
         write_initial_model(study, folder / "initial.safetensors")
         model = read_model(folder / "initial.safetensors").weights.flat
-    return Federation(study, learners, model)
+    return InMemory(study, learners, model)
 
 
 @dataclass
-class Federation:
+class InMemory:
     """Use `run()`, or `open()`, `step()` and `validate()` one at a time."""
 
     study: object

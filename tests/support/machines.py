@@ -11,13 +11,14 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from support import waiting
 from support.installing import LIBRARIES
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/sys", sys.base_prefix, LIBRARIES)
@@ -33,12 +34,8 @@ def require_namespaces():
         pytest.skip("needs the right to make namespaces")
 
 
-def wait_for(find, seconds=300, pause=0.05):
-    deadline = time.monotonic() + seconds
-    while not (found := find()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(pause)
-    return found
+wait_for = partial(waiting.wait_for, seconds=300)
+"""A machine starts its programs from cold."""
 
 
 @dataclass
