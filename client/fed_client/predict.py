@@ -108,7 +108,7 @@ class Model:
         return records
 
     def predict_records(self, records: Records, progress: Progress = unwatched) -> Predictions:
-        logits = self.runner.logits(records, progress, exact=True)
+        logits = self.runner.logits(records, progress, once=True)
         if not np.isfinite(logits).all():
             raise FedwardError(
                 "The model gives NaN or infinity for some records.",

@@ -137,10 +137,10 @@ def test_features_are_kept_exactly_as_long_as_the_backbone():
 def test_a_volume_scores_as_the_mean_of_its_slices():
     study = small_study("images", TINY_CNN)
     runner, slices = Runner(study), random_records(study, 5)
-    each = runner.logits(slices, exact=True)
+    each = runner.logits(slices, once=True)
     volumes = records_of(slices.inputs, [0, 1], view_counts=[3, 2])
     expected = np.stack([each[:3].mean(0), each[3:].mean(0)])
-    assert runner.logits(volumes, exact=True) == pytest.approx(expected, abs=1e-6)
+    assert runner.logits(volumes, once=True) == pytest.approx(expected, abs=1e-6)
     assert runner.logits(volumes) == pytest.approx(expected, abs=0.02)
 
 
@@ -149,11 +149,11 @@ def test_a_model_that_caches_its_attention_biases_sees_new_weights():
     used, records = Runner(study), random_records(study, 1)
     flat = read_flat(used.network, used.layout)
     flat += np.random.default_rng(0).random(len(flat), np.float32) / 100
-    used.logits(records, exact=True)
+    used.logits(records, once=True)
     used.load(flat)
-    found = used.logits(records, exact=True)
+    found = used.logits(records, once=True)
     used.network.train()
-    assert np.array_equal(found, used.logits(records, exact=True))
+    assert np.array_equal(found, used.logits(records, once=True))
 
 
 def test_an_update_depends_on_seed_and_round_but_not_on_earlier_work(tmp_path):
@@ -220,3 +220,13 @@ def test_a_batch_is_flipped_and_rotated_as_torchvision_does_each_image(rotation)
     for image, changed, side, turn in zip(images.float(), found, sides, turns, strict=True):
         turned = functional.rotate(image, float(turn) * rotation, InterpolationMode.BILINEAR)
         assert torch.allclose(changed.float(), turned.flip(2) if side < 0 else turned, atol=0.01)
+
+
+def test_features_and_validation_see_the_float32_model_that_predict_uses(monkeypatch):
+    monkeypatch.setattr("fed_client.training.runner._has_bfloat16", lambda device: True)
+    study = small_study("images", "resnet18")
+    runner, records = Runner(study), random_records(study, 4)
+    with torch.no_grad():
+        plain = runner.network.eval().features(torch.from_numpy(records.inputs)).numpy()
+    np.testing.assert_allclose(runner.features(records), plain, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(runner.logits(records), runner.logits(records, once=True), atol=1e-6)

@@ -35,7 +35,7 @@ def private_study(kind="table", **keys):
 
 
 class Site(FeatureSite):
-    def logits(self, records, progress, exact=False):
+    def logits(self, records, progress, once=False):
         return self.features(records, progress)[:, :3]
 
 

@@ -47,7 +47,9 @@ class Runner:
             for weight in self.network.parameters():
                 if weight.ndim == 4:
                     weight.data = weight.data.contiguous(memory_format=torch.channels_last)
-        self._halved = images and study.training.precision == "auto" and _has_bfloat16(self.device)
+        # A head start's classifier magnifies bfloat16's rounding, which is not zero on average.
+        may_halve = images and study.training.precision == "auto" and not study.head_start
+        self._halved = may_halve and _has_bfloat16(self.device)
         shape = study.data.input_shape[1:] if images else study.data.input_shape
         fitting = _VALUES_IN_A_BATCH[self.device.type] // math.prod(shape)
         self._batch_size = min(max(fitting, 1), _MAX_BATCH)
@@ -86,16 +88,16 @@ class Runner:
     def features(self, records: Records, progress: Progress = lambda done: None) -> Float32:
         """Each record's mean over its views, kept while the backbone is unchanged. Read only."""
         if id(records) not in self._features:
-            found = self._mean(self.network.features, self.network.width, records, progress, False)
+            found = self._mean(self.network.features, self.network.width, records, progress)
             self._features[id(records)] = records, found
         return self._features[id(records)][1]
 
     def logits(
-        self, records: Records, progress: Progress = lambda done: None, exact: bool = False
+        self, records: Records, progress: Progress = lambda done: None, once: bool = False
     ) -> Float32:
-        """Each record's mean over its views. `exact` is all in float32, and keeps nothing."""
-        if exact:
-            return self._mean(self.network, self._classes, records, progress, exact)
+        """Each record's mean over its views. With `once`, no features are kept."""
+        if once:
+            return self._mean(self.network, self._classes, records, progress)
         features, classify = self.features(records, progress), self.network.eval().classify
         with torch.no_grad():
             if self._private:
@@ -129,12 +131,12 @@ class Runner:
         width: int,
         records: Records,
         progress: Progress,
-        exact: bool,
     ) -> Float32:
+        """In float32, so that what is solved or chosen from it holds for `predict` too."""
         rows, owners = records.views()
         sums = torch.zeros(len(records), width)
         self.network.eval()
-        with torch.no_grad(), self.precision(exact):
+        with torch.no_grad(), self.precision(exact=True):
             if self._private:
                 values = self._apart(compute, width, records.inputs, rows, progress)
                 sums.index_add_(0, torch.from_numpy(owners), values)

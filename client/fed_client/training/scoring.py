@@ -24,7 +24,7 @@ def tally_scores(
     records = parts.test if test else parts.validation
     runner.load(request.inputs["model"])
     vector = ScoreSheet(study, test=test, private=private).tally(
-        runner.logits(records, request.progress, exact=test),
+        runner.logits(records, request.progress, once=test),
         records.labels,
         records.subgroups,
         weights(records, study) if private else None,

@@ -150,8 +150,8 @@ class Training(Section):
     head start, which relies on them. Differential privacy and FedSGD always freeze them."""
     augment: Augment = Augment()
     precision: Annotated[Literal["auto", "float32"], AnyCase] = "auto"
-    """`auto` trains and validates image models in bfloat16 where the hardware has it. Tests and
-    predictions are always in float32."""
+    """`auto` trains image models that have no head start in bfloat16, where the hardware has it.
+    Validation, tests and predictions are always in float32."""
     patience: int | None = Field(None, ge=1)
     """Stop once validation loss has not fallen for this many rounds."""
 
