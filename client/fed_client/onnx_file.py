@@ -20,6 +20,7 @@ from fed_common.errors import FedwardError
 from fed_common.study.data import Data, Events, Images, Table
 
 _TOLERANCE = 1e-3
+_INSTEAD = "Use `fed-client predict` or fed_client.load_model."
 
 
 class _Deployed(nn.Module):
@@ -54,7 +55,7 @@ def write_onnx(model: Model, path: Path) -> None:
     if not np.allclose(theirs, ours, rtol=0, atol=_TOLERANCE * max(1, np.abs(ours).max())):
         raise FedwardError(
             "As ONNX, this model gives other answers than `predict`, so nothing was written.",
-            "Use `fed-client predict` or fed_client.load_model.",
+            _INSTEAD,
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
@@ -77,7 +78,7 @@ def _converted(deployed: _Deployed, example: Tensor, model: Model) -> bytes:
     except torch.onnx.OnnxExporterError as error:
         raise FedwardError(
             f"torch cannot express the model {model.study.model.name} in ONNX.",
-            "Use `fed-client predict` or fed_client.load_model.",
+            _INSTEAD,
         ) from error
     assert program
     spec = model.study.data

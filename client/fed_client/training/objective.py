@@ -34,12 +34,11 @@ class Objective:
         self._inputs: Rows = records.inputs
         self._rows, owners = records.views()
         self._labels = records.labels[owners]
-        moving = runner.layout.moving(request.round).tensors
         self._from_features = (
             study.data.kind == "images"
             and self._augment == Augment()
             and len(owners) == len(records)
-            and not any(tensor.name.startswith("backbone.") for tensor in moving)
+            and not runner.layout.moving(request.round).has_backbone
         )
         if self._from_features:
             self._inputs, self._rows = runner.features(records, request.progress), owners

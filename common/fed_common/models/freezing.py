@@ -50,7 +50,7 @@ def unfreeze(network: nn.Module, moving: Layout) -> dict[str, nn.Parameter]:
     """
     names = {tensor.name for tensor in moving.tensors}
     network.train()
-    if not any(name.startswith("backbone.") for name in names):
+    if not moving.has_backbone:
         network.get_submodule("backbone").eval()
     for name, module in network.named_modules():
         if hasattr(module, "running_mean") and f"{name}.running_mean" not in names:

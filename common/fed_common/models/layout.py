@@ -42,6 +42,11 @@ class Layout:
     def size(self) -> int:
         return sum(self.sizes)
 
+    @property
+    def has_backbone(self) -> bool:
+        """If what moves in a round has none, the round leaves every record's features alone."""
+        return any(tensor.name.startswith("backbone.") for tensor in self.tensors)
+
     def views(self, flat: Float32) -> dict[str, Float32]:
         """Each tensor by name, sharing memory with `flat`."""
         return {t.name: flat[self.spans[t.name]].reshape(t.shape) for t in self.tensors}

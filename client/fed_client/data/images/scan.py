@@ -11,6 +11,7 @@ MAX_VOXELS = 2**31
 """In one file or series, over all its time points. A whole-body CT has about 500 million."""
 
 LEAVE_OUT = "list it under `exclude:` in data.yaml"
+SHRINK = f"Save a smaller copy or cut it into tiles, or {LEAVE_OUT}."
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def refuse_oversized(width: int, height: int, planes: int = 1) -> None:
     if width * height > MAX_PIXELS:
         raise FedwardError(
             f"has {width:,} × {height:,} pixels, and the limit is {MAX_PIXELS:,}",
-            f"Save a smaller copy or cut it into tiles, or {LEAVE_OUT}.",
+            SHRINK,
         )
     if width * height * planes > MAX_VOXELS:
         raise FedwardError(

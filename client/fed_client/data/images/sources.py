@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from PIL import Image, UnidentifiedImageError
 
 from fed_client.data.images.picture import read_picture
-from fed_client.data.images.scan import LEAVE_OUT, MAX_PIXELS, Scan
+from fed_client.data.images.scan import LEAVE_OUT, MAX_PIXELS, SHRINK, Scan
 from fed_client.data.problems import NO_FIX, Problem
 from fed_common.errors import FedwardError
 from fed_common.progress import Progress
@@ -109,8 +109,7 @@ def _explained() -> Iterator[None]:
         fix = "Give the account that runs fed-client the right to read it."
         raise FedwardError("may not be read by this user", fix) from error
     except Image.DecompressionBombError as error:
-        fix = f"Save a smaller copy or cut it into tiles, or {LEAVE_OUT}."
-        raise FedwardError(f"is far past the limit of {MAX_PIXELS:,} pixels", fix) from error
+        raise FedwardError(f"is far past the limit of {MAX_PIXELS:,} pixels", SHRINK) from error
     except UnidentifiedImageError as error:
         cause = "is damaged, or is not JPEG, PNG, TIFF, BMP, NIfTI or DICOM"
         raise FedwardError(cause, f"Unpack, convert or replace it, or {LEAVE_OUT}.") from error
