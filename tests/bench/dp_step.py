@@ -36,7 +36,7 @@ def fedward_stepper(model, x, y):
         weights, lambda x, y: functional.cross_entropy(model(x), y, reduction="none"), clip_norm=1
     )
     optimizer = torch.optim.Adam(weights, fused=True)
-    size = records_per_pass(math.prod(x.shape[1:]), Training().batch_size)
+    size = records_per_pass(math.prod(x.shape[1:]), Training().batch_size, len(x))
 
     def step():
         total.clear()

@@ -33,7 +33,7 @@ def test_one_more_patient_changes_no_other_records_slot_or_pass_size(name, tmp_p
     draws = 1 - np.random.default_rng(0).random(400)
     monkeypatch.setattr(Noise, "uniform", lambda self, size: draws[len(draws) - size :])
     monkeypatch.setattr(Noise, "add_to", lambda self, values, deviation: None)
-    monkeypatch.setattr(PrivateLearner, "_class_counts", lambda self, request: np.full(2, 0.5))
+    monkeypatch.setattr(PrivateLearner, "_class_counts", lambda self, request: np.full(2, 8.0))
     study = small_study(
         model="mlp",
         rounds=1,
@@ -48,6 +48,5 @@ def test_one_more_patient_changes_no_other_records_slot_or_pass_size(name, tmp_p
         inputs = {"model": model, "decision": Decision.plain(study).to_array()}
         round_ = {"update": 1, "test": 2}.get(name, 0)
         given.append(learner.compute(Request(name, round_, inputs)).values)
-    assert (
-        0 < np.linalg.norm(given[0] - given[1]) <= (2 if name == "head_start" else 1) ** 0.5 + 1e-3
-    )
+    bound = {"head_start": 2**0.5, "update": 1 / 16}.get(name, 1)
+    assert 0 < np.linalg.norm(given[0] - given[1]) <= bound * 1.001

@@ -1,13 +1,14 @@
 """The noised sum of clipped gradients: one step of DP-SGD, up to the optimizer."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from fed_client.dp.noise import Noise
-from fed_client.dp.record_gradients import Chosen
+from fed_client.dp.record_gradients import Chosen, Total
 from fed_client.dp.taps import NoRule, Taps
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,9 @@ _TOO_LONG = 1e38  # A squared norm that float32 cannot clip, and so not finite f
 _MARGIN = 1.0001  # float32 may round a norm down, but by less than this.
 
 
-def records_per_pass(record_size: int, batch_size: int) -> int:
-    return max(1, min(batch_size, _PASS_VALUES // record_size))
+def records_per_pass(record_size: int, batch_size: int, expected: float) -> int:
+    """For a step of `expected` patients. A wider pass would leave most of its slots empty."""
+    return max(1, min(batch_size, _PASS_VALUES // record_size, round(1.5 * math.sqrt(expected))))
 
 
 class ClippedSum:
@@ -35,11 +37,25 @@ class ClippedSum:
         self._losses = losses
         self._clip_norm = clip_norm
         sizes = [weight.numel() for weight in weights]
-        self.total = weights[0].new_zeros(sum(sizes))
-        self.sums = [
-            part.as_strided(weight.shape, weight.stride())
-            for part, weight in zip(self.total.split(sizes), weights, strict=True)
+        self._flat = weights[0].new_zeros(sum(sizes))
+        self._totals = [
+            Total(part.as_strided(weight.shape, weight.stride()))
+            for part, weight in zip(self._flat.split(sizes), weights, strict=True)
         ]
+
+    @property
+    def sums(self) -> list[Tensor]:
+        """Each weight's sum so far."""
+        for total in self._totals:
+            total.settle()
+        return [total.values for total in self._totals]
+
+    @property
+    def total(self) -> Tensor:
+        """The memory of all the sums, flat."""
+        for total in self._totals:
+            total.settle()
+        return self._flat
 
     def clear(self) -> None:
         self.total.zero_()
@@ -94,9 +110,9 @@ class ClippedSum:
         # The others are left out, since zero times NaN is NaN.
         if (counted := finite & ~padding).any():
             rows: Chosen = slice(None) if counted.all() else counted
-            factors = (shares * self._factors(squares))[rows].to(self.total.dtype)
+            factors = (shares * self._factors(squares))[rows].to(self._flat.dtype)
             for place, gradients in found:
-                gradients.add_to(self.sums[place], factors, rows)
+                gradients.add_to(self._totals[place], factors, rows)
 
     def _add_one_by_one(self, inputs: Tensor, labels: Tensor, shares: Tensor) -> None:
         for record, label, share in zip(inputs, labels, shares, strict=True):

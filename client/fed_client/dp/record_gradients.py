@@ -21,10 +21,31 @@ _ROUNDING = 1e-5
 _LEAST_SQUARE = 1e-24
 
 
+class Total:
+    """One weight's running sum. Thin products wait, as each addition reads the whole of it."""
+
+    def __init__(self, values: Tensor) -> None:
+        self.values = values
+        self._waiting: list[tuple[Tensor, Tensor]] = []
+        self._held = 0
+
+    def add_product(self, slopes: Tensor, inputs: Tensor) -> None:
+        self._waiting.append((slopes, inputs))
+        self._held += slopes.numel() + inputs.numel()
+        if 4 * self._held > self.values.numel():
+            self.settle()
+
+    def settle(self) -> None:
+        if self._waiting:
+            slopes, inputs = (torch.cat(each) for each in zip(*self._waiting, strict=True))
+            self.values.addmm_(slopes.T, inputs)
+        self._waiting, self._held = [], 0
+
+
 class RecordGradients(Protocol):
     def squared_norms(self) -> Tensor: ...
 
-    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+    def add_to(self, total: Total, factors: Tensor, rows: Chosen) -> None:
         """Add the chosen records' gradients to `total`, each times its factor."""
 
 
@@ -35,11 +56,14 @@ class Written:
     gradients: Tensor
 
     def squared_norms(self) -> Tensor:
-        # `sum` adds pairwise, where float32's `vector_norm` can be 0.4% low on a long vector.
-        return self.gradients.square().reshape(len(self.gradients), -1).sum(1).double()
+        rows = self.gradients.flatten(2) if self.gradients.ndim > 2 else self.gradients[:, None]
+        # float32 loses a little with each term of a norm: 0.4% over millions of them.
+        dtype = torch.float32 if rows.shape[2] <= 4096 else torch.float64
+        norms: Tensor = torch.linalg.vector_norm(rows, dim=2, dtype=dtype)
+        return norms.double().square().sum(1)
 
-    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
-        total += (factors @ self.gradients[rows].flatten(1)).view(total.shape)
+    def add_to(self, total: Total, factors: Tensor, rows: Chosen) -> None:
+        total.values += (factors @ self.gradients[rows].flatten(1)).view(total.values.shape)
 
 
 @dataclass(frozen=True)
@@ -54,9 +78,9 @@ class _Products:
             return _squared_norms(self.inputs) * _squared_norms(self.slopes)
         return _from_grams(_gram(self.inputs), _gram(self.slopes))
 
-    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+    def add_to(self, total: Total, factors: Tensor, rows: Chosen) -> None:
         scaled = self.slopes[rows] * factors[:, None, None]
-        total.addmm_(scaled.flatten(0, 1).T, self.inputs[rows].flatten(0, 1))
+        total.add_product(scaled.flatten(0, 1), self.inputs[rows].flatten(0, 1))
 
 
 @dataclass(frozen=True)
@@ -102,9 +126,9 @@ class _Patches:
             patches += pixels[:, down, across, down, across]
         return _from_grams(patches.flatten(3).flatten(1, 2), _gram(self.slopes.flatten(2).mT))
 
-    def add_to(self, total: Tensor, factors: Tensor, rows: Chosen) -> None:
+    def add_to(self, total: Total, factors: Tensor, rows: Chosen) -> None:
         scaled = self.slopes[rows] * factors[:, None, None, None]
-        total += self.layer.gradient(self.inputs[rows], scaled)
+        total.values += self.layer.gradient(self.inputs[rows], scaled)
 
 
 def of_linear(inputs: Tensor, slopes: Tensor) -> RecordGradients:

@@ -14,19 +14,74 @@ if TYPE_CHECKING:
 State = tuple[Tensor, ...]
 
 
-def _lstm(from_input: Tensor, from_state: Tensor, state: State) -> State:
-    gates = from_input + from_state
-    admit, keep, _, show = gates.sigmoid().chunk(4, 1)
-    cell = torch.addcmul(keep * state[1], admit, gates.chunk(4, 1)[2].tanh())
-    return show * cell.tanh(), cell
+class _LstmSteps(torch.autograd.Function):
+    """From the inputs' share of the gates to every output and the last cell, with time first.
+
+    The backward pass is written by hand, as autograd's bookkeeping outweighs such small steps.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, projected: Tensor, weight: Tensor, output: Tensor, cell: Tensor) -> State:
+        gates = projected.clone(memory_format=torch.contiguous_format)
+        outputs, news = (gates.new_empty(len(gates), *cell.shape) for _ in range(2))
+        cells = torch.cat([cell[None], torch.empty_like(outputs)])
+        admit, keep, raw_news, show = gates.chunk(4, 2)
+        transposed = weight.T.contiguous()
+        steps = zip(gates, admit, keep, raw_news, show, news, cells[1:], outputs, strict=True)
+        for all_four, i, f, raw, o, g, next_cell, next_output in steps:
+            all_four.addmm_(output, transposed)
+            g.copy_(raw).tanh_()
+            all_four.sigmoid_()
+            cell = torch.mul(f, cell, out=next_cell).addcmul_(i, g)
+            output = torch.tanh(cell, out=next_output).mul_(o)
+        ctx.save_for_backward(gates, news, cells, weight)
+        return outputs, cell.clone()
+
+    @staticmethod
+    def backward(ctx: Any, of_outputs: Tensor, of_cell: Tensor) -> tuple[Tensor, None, None, None]:
+        gates, news, cells, weight = ctx.saved_tensors
+        admit, keep, _, show = gates.chunk(4, 2)
+        shown = cells[1:].tanh()
+        # Each gate's slope per unit of the cell's slope, or for the last gate of the output's.
+        slopes = torch.addcmul(gates, gates, gates, value=-1)
+        by_gate = slopes.unflatten(2, (4, -1))
+        by_gate[:, :, 0] *= news
+        by_gate[:, :, 1] *= cells[:-1]
+        by_gate[:, :, 2] = admit * (1 - news * news)
+        by_gate[:, :, 3] *= shown
+        through = show * (1 - shown * shown)
+        of_cell, later = of_cell.clone(), torch.zeros_like(gates[0])
+        for_three = of_cell[:, None]
+        steps = zip(
+            slopes, by_gate[:, :, :3], by_gate[:, :, 3], of_outputs, through, keep, strict=True
+        )
+        for all_four, three, last, own, to_cell, f in reversed(list(steps)):
+            of_output = torch.addmm(own, later, weight)
+            of_cell.addcmul_(of_output, to_cell)
+            three.mul_(for_three)
+            last.mul_(of_output)
+            of_cell.mul_(f)
+            later = all_four
+        return slopes, None, None, None
 
 
-def _gru(from_input: Tensor, from_state: Tensor, state: State) -> State:
-    widths = [2 * state[0].shape[1], state[0].shape[1]]
-    input_gates, input_news = from_input.split_with_sizes(widths, 1)
-    state_gates, state_news = from_state.split_with_sizes(widths, 1)
-    reset, keep = (input_gates + state_gates).sigmoid().chunk(2, 1)
-    return (torch.addcmul(input_news, reset, state_news).tanh().lerp(state[0], keep),)
+def _lstm(
+    from_inputs: Tensor, biases: Tensor, weight: Tensor, state: State
+) -> tuple[Tensor, State]:
+    outputs, cell = _LstmSteps.apply((from_inputs + biases).transpose(0, 1), weight, *state)
+    return outputs.transpose(0, 1), (outputs[-1], cell)
+
+
+def _gru(from_inputs: Tensor, biases: Tensor, weight: Tensor, state: State) -> tuple[Tensor, State]:
+    (output,), outputs, transposed = state, [], weight.T.contiguous()
+    widths = [2 * output.shape[1], output.shape[1]]
+    for from_input, bias in zip(from_inputs.unbind(1), biases.unbind(1), strict=True):
+        input_gates, input_news = from_input.split_with_sizes(widths, 1)
+        gates, news = torch.addmm(bias, output, transposed).split_with_sizes(widths, 1)
+        reset, keep = (input_gates + gates).sigmoid().chunk(2, 1)
+        output = torch.addcmul(input_news, reset, news).tanh().lerp(output, keep)
+        outputs.append(output)
+    return torch.stack(outputs, 1), (output,)
 
 
 def unrolled(taps: "Taps", func: Any, inputs: Tensor, first: Any, *options: Any) -> Any:
@@ -36,34 +91,32 @@ def unrolled(taps: "Taps", func: Any, inputs: Tensor, first: Any, *options: Any)
         return None
     if not biased or both_ways or not batch_first or len(weights) != 4 * layers:
         return None
-    if all(taps.place_of(weight) is None for weight in weights):
+    steps, first = (_lstm, first) if func is torch.lstm else (_gru, (first,))
+    if any(taps.held(tensor).requires_grad for tensor in weights):
         return None
-    cell, first = (_lstm, first) if func is torch.lstm else (_gru, (first,))
+    if any(part.requires_grad for part in first):
+        return None
     last = []
     for layer in range(layers):
         inputs = functional.dropout(inputs, dropout, training) if layer else inputs
         state = tuple(part[layer] for part in first)
-        inputs, state = _layer(taps, cell, inputs, state, *weights[4 * layer : 4 * layer + 4])
+        inputs, state = _layer(taps, steps, inputs, state, *weights[4 * layer : 4 * layer + 4])
         last.append(state)
     return inputs, *(torch.stack(parts) for parts in zip(*last, strict=True))
 
 
 def _layer(
-    taps: "Taps", cell: Any, inputs: Tensor, state: State, *weights: Tensor
+    taps: "Taps", steps: Any, inputs: Tensor, state: State, *weights: Tensor
 ) -> tuple[Tensor, State]:
     input_weight, state_weight, input_bias, state_bias = weights
     from_inputs = taps.linear(inputs, input_weight, input_bias)
     # Each step gets its own copy of the bias, whose slope is that of the step's whole product.
-    before: list[Tensor] = []
+    before = [state[0][:, None]]
     biases = taps.tap(
         taps.held(state_bias).expand_as(from_inputs),
-        (state_weight, lambda slopes: of_linear(torch.stack(before, 1), slopes)),
+        (state_weight, lambda slopes: of_linear(torch.cat(before, 1), slopes)),
         (state_bias, summed_by_feature),
     )
-    transposed = taps.held(state_weight).T.contiguous()
-    outputs = []
-    for from_input, bias in zip(from_inputs.unbind(1), biases.unbind(1), strict=True):
-        before.append(state[0].detach())
-        state = cell(from_input, torch.addmm(bias, state[0], transposed), state)
-        outputs.append(state[0])
-    return torch.stack(outputs, 1), state
+    outputs, state = steps(from_inputs, biases, taps.held(state_weight), state)
+    before.append(outputs.detach()[:, :-1])
+    return outputs, state

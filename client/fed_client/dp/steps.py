@@ -128,7 +128,8 @@ class PrivateSteps:
         self._request.progress(done)
         drawn = self._noise.uniform(self._owners.max(initial=-1) + 1) <= self._release.sample_rate
         batch = group.deal(np.flatnonzero(drawn[self._owners]))
-        size = records_per_pass(int(np.prod(self._shape)), self._study.training.batch_size)
+        most = self._study.training.batch_size
+        size = records_per_pass(int(np.prod(self._shape)), most, self._divisor)
         total.clear()
         # Under a known seed, one more patient would shift everyone else's dropout in a known way.
         with seeded(secrets.randbits(63)), self._runner.precision(exact=True):
