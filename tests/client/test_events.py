@@ -74,7 +74,7 @@ def test_a_table_named_directly_finds_the_labels_beside_it(tmp_path):
 @pytest.mark.parametrize(
     ("time", "cause"),
     [
-        (lambda m: m, "time_unit: minutes"),
+        (lambda m: m, "Give your `time_unit`"),
         (lambda m: f"01/02/2024 9:{m % 60:02}", "time_format"),
         (lambda m: "1.30" if m == 59 else "0:30", "row 5: time is not a time, or not written like"),
     ],

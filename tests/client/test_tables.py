@@ -169,7 +169,7 @@ def test_several_tables_are_read_only_when_data_yaml_lists_them(tmp_path):
 def test_without_labels_every_row_is_kept_in_order(tmp_path):
     files = {"t.csv": "id,weight,sex,dx\nz,50,F,unsure\nz,60,M,what\n,70,M,\n"}
     records = read(SPEC, tmp_path, files, labelled=False).require_clean()
-    assert records.ids == ["z", "z", "row 3"]
+    assert records.ids == ["z", "z", "number 3"]
     assert records.labels.tolist() == [-1, -1, -1]
 
 

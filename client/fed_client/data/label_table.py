@@ -75,7 +75,7 @@ def read_label_table(
     spec: Data, root: Path, names: Sequence[str], site: SiteFile, columns: Sequence[str]
 ) -> TableFile:
     wanted = {ID: id_columns(spec, site), **label_columns(spec, site, columns)}
-    table = read_table_file(root, names, wanted, site.label_dialect, exclude=site.exclude)
+    table = read_table_file(root, names, wanted, site.label_dialect, exclude=site.exclusions)
     if table.header and ID not in table.columns and PATIENT not in table.columns:
         cause = f"no column '{wanted[ID][0]}' says which record a row is about"
         fix = "Name it in data.yaml: `id: COLUMN`, or `patient: {column: COLUMN}`."

@@ -144,10 +144,15 @@ def excluded(site: SiteFile, ids: list[str], patients: Cells, problems: list[Pro
     if not site.exclude:
         return np.zeros(len(ids), bool)
     entries = set(map(folded, site.exclude))
-    people = {code_key(entry[8:]) for entry in entries if entry.startswith("patient ")}
+    person_of = {entry: code_key(entry[8:]) for entry in entries if entry.startswith("patient ")}
+    people = set(person_of.values())
     mask: Mask = np.array([folded(name) in entries for name in ids], bool)
     mask |= patients.map(lambda patient: code_key(patient) in people, bool)
     if mask.any():
+        gone = {folded(ids[place]) for place in np.flatnonzero(mask)}
+        whose = set(map(code_key, patients.take(mask).tolist()))
+        gone.update(entry for entry, person in person_of.items() if person in whose)
+        site.exclusions.matched.update(entry for entry in site.exclude if folded(entry) in gone)
         cause = f"{mask.sum():,} record(s) left out: listed under exclude"
         problems.append(left_out_as_asked("data.yaml", cause))
     return mask

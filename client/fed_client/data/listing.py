@@ -49,6 +49,7 @@ def list_files(path: Path, site: SiteFile) -> Listing:
             raise FedwardError(
                 f"{root} holds over {MAX_FILES:,} files.", "Point at the folder of this study."
             )
+    site.exclusions.matched.update(e for e in site.exclude if path_key(e) in excluded.matched)
     problems += [
         left_out_as_asked("data.yaml", f"{count:,} file(s) left out: {why}")
         for why, count in left_out.items()
@@ -73,17 +74,19 @@ class _Paths:
 
     def __init__(self, entries: Iterable[str]) -> None:
         self._exact = {path_key(entry) for entry in entries}
-        patterns = [translate(entry) for entry in self._exact if "*" in entry]
-        self._pattern = re.compile("|".join(patterns)) if patterns else None
+        self._patterns = {key: re.compile(translate(key)) for key in self._exact if "*" in key}
+        self.matched: set[str] = set()
+        """The `path_key` of each entry that some name has matched."""
 
     def __contains__(self, name: str) -> bool:
         if not self._exact:
             return False
         parts = path_key(name).split("/")
-        return any(
-            path in self._exact or (self._pattern and self._pattern.match(path))
-            for path in (*accumulate(parts, "{}/{}".format), parts[-1])
-        )
+        paths = {*accumulate(parts, "{}/{}".format), parts[-1]}
+        keys = paths & self._exact
+        keys.update(key for key, like in self._patterns.items() if any(map(like.match, paths)))
+        self.matched |= keys
+        return bool(keys)
 
 
 def path_key(path: str) -> str:

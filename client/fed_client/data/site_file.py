@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from fed_client.data.exclusions import Exclusions
 from fed_common.errors import FedwardError
 from fed_common.study.columns import Name, Patient
 from fed_common.study.data import Outliers, TimeUnit
@@ -131,6 +132,11 @@ class SiteFile(Dialect):
 
     def name_of(self, name: str) -> str:
         return self.column(name).name or name
+
+    @cached_property
+    def exclusions(self) -> Exclusions:
+        """One for all that read with this file, so that a survey can tell what matched nothing."""
+        return Exclusions(self.exclude)
 
     @cached_property
     def label_dialect(self) -> Dialect:

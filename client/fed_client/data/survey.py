@@ -15,6 +15,7 @@ from fed_client.data.records import Records
 from fed_client.data.repeats import first_alike
 from fed_client.data.shortcuts import feature_shortcuts
 from fed_client.data.site_file import SiteFile, read_site_file
+from fed_client.data.unused_columns import unused_columns
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
 from fed_common.plugins import load_plugin
@@ -55,12 +56,13 @@ def survey(
         progress=lambda done: progress(done * _SHARE_OF_READING),
         **({"cache": cache} if isinstance(spec, Images) else {}),
     )
-    records, problems = found.records, list(found.problems)
+    records, problems = found.records, [*unused_columns(spec, site, columns), *found.problems]
     if len(records) == 0:
         if not any(problem.blocking for problem in problems):
             problems.append(_nothing_in(path, spec, found))
     else:
         _refuse_unfit_inputs(spec, records, site)
+        problems += site.exclusions.unmatched()
     if len(records) and labelled:
         if isinstance(spec, Images):
             copies = find_copies(records)

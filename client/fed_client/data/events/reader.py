@@ -9,6 +9,7 @@ import numpy as np
 from fed_client.data.events.owners import NO_RECORD, find_records
 from fed_client.data.events.sequences import Sequences
 from fed_client.data.events.times import NO_STEP, steps_of
+from fed_client.data.hints import column_line
 from fed_client.data.label_table import find_label_tables, id_columns
 from fed_client.data.labels import ID, LABEL, Found, label_columns, label_records
 from fed_client.data.listing import list_files, with_suffix
@@ -81,7 +82,7 @@ def _read(
         **{key: [site.name_of(name)] for key, name in long.items()},
     }
     events = read_table_file(
-        listing.root, names, wanted, site, required=long, exclude=site.exclude, progress=progress
+        listing.root, names, wanted, site, required=long, exclude=site.exclusions, progress=progress
     )
     tables = []
     if path.is_dir() or (labelled and (LABEL not in events.columns or site.label.table)):
@@ -127,8 +128,8 @@ class _Variables:
             yield Problem(
                 "the data",
                 f"no event of {', '.join(unseen)}",
-                "In data.yaml, give your name for each, as in `columns: {HR: heart_rate}`, or say "
-                "that you do not record it: `columns: {HR: {absent: true}}`.",
+                f"In data.yaml, give your name for each, as in {column_line(unseen[0], 'NAME')}, "
+                f"or say that you do not record it: {column_line(unseen[0], '{absent: true}')}.",
                 blocking=labelled and any(unused),
             )
 

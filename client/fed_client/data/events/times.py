@@ -29,7 +29,7 @@ def steps_of(
     window = f"the study's first {spec.steps * spec.step:g} {spec.time_unit}"
     cause = f"is outside {window} in {outside.sum():,} of {len(outside):,} events"
     if plain and site.time_unit is None and outside.sum() > len(outside) / 2:
-        fix = "Give the unit of your times in data.yaml, as in `time_unit: minutes`."
+        fix = "Give your `time_unit` in data.yaml: seconds, minutes, hours or days."
         problems += times.problem(outside, f"{cause}, so its unit is likely another", fix)
     else:
         problems += times.problem(outside, f"{cause}, which are left out", "None is needed.", False)
@@ -60,8 +60,8 @@ def _seconds(
         np.isnan(seconds),
         "is not a time, or not written like the others",
         "Write every time as H:MM or a number since the record began, or as 2024-03-31 14:30. "
-        "Describe other dates in data.yaml, as in `time_format: '%d/%m/%Y %H:%M'`, and a number "
-        "such as 1,250 with `decimal`.",
+        "Describe other dates in data.yaml, as in `time_format: '%d/%m/%Y %H:%M'` if the day "
+        "comes first, and a number such as 1,250 with `decimal`.",
     )
     return seconds, bool((numbers > 0).any())
 

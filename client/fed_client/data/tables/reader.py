@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fed_client.data.hints import exclude_line
 from fed_client.data.label_join import joined_by_id, no_patient_column
 from fed_client.data.label_table import find_label_tables, id_columns
 from fed_client.data.labels import ID, LABEL, PATIENT, Found, label_columns, label_records
 from fed_client.data.listing import list_files, with_suffix
-from fed_client.data.problems import LISTED_ONE_BY_ONE, Problem, Survey
+from fed_client.data.problems import LISTED_ONE_BY_ONE, SHOWN, Problem, Survey
 from fed_client.data.site_file import SiteFile
 from fed_client.data.sizes import empty_inputs
 from fed_client.data.tables.cells import rows_by_number
@@ -46,7 +47,7 @@ def read_table(
         wanted,
         site,
         expected=recorded,
-        exclude=site.exclude,
+        exclude=site.exclusions,
         progress=progress,
     )
     problems += table.problems
@@ -92,8 +93,9 @@ def _found(
     ids = table.columns[ID].tolist() if ID in table.columns else [""] * len(table)
     if site.id and len(table) and ID not in table.columns:
         problems.append(Problem(table.files[0], f"no column '{site.id}'", "Correct `id`."))
-    unnamed = "row {}" if any(ids) else "{}"
-    ids = [name or unnamed.format(place) for place, name in enumerate(ids, 1)]
+    unnamed = "number {}" if any(ids) else "{}"
+    numbers = table.record_numbers().tolist()
+    ids = [name or unnamed.format(number) for number, name in zip(numbers, ids, strict=True)]
     others = {
         name: (Values(name, table.columns[name], table, rows), rows)
         for name in (*spec.subgroups, *columns)
@@ -144,6 +146,9 @@ def _inputs(
             problems.append(Problem(table.files[0], f"{name} is missing in every row", fix, False))
     blank = np.isnan(inputs).all(axis=1)
     if blank.any() and not any(problem.blocking for problem in problems):
-        fix = "Fill the row in, or leave it out in data.yaml, as in `exclude: [row 7]`."
+        rows = [
+            (table.files[table.file_of_row[r]], table.row_numbers[r]) for r in kept[blank][:SHOWN]
+        ]
+        fix = f"Fill the row in, or leave it out in data.yaml: {exclude_line(rows)}."
         problems.append(Problem(table.where(kept[blank]), "no feature has a value", fix))
     return inputs

@@ -1,14 +1,14 @@
 """The wanted columns of one or more table files, with the place that each row came from."""
 
-import re
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from fed_client.data.exclusions import Exclusions
 from fed_client.data.problems import SHOWN, Problem
 from fed_client.data.site_file import Dialect
 from fed_client.data.tables.cells import Cells
@@ -24,10 +24,8 @@ from fed_client.data.tables.table_shape import (
 from fed_common.arrays import Int64
 from fed_common.errors import FedwardError
 from fed_common.progress import Progress, unwatched
-from fed_common.study.spelling import folded
 
 _CELLS_AT_ONCE = 200_000
-_ROW = re.compile(r"(?:(.+) )?row (\d{1,12})")
 
 
 @dataclass
@@ -45,6 +43,8 @@ class TableFile:
     """The decimal mark, if data.yaml gives it."""
     comma_separated: bool = False
     problems: list[Problem] = field(default_factory=list)
+    gaps: list[int] = field(default_factory=list)
+    """For each data row that was left out, how many rows were read before it."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -52,6 +52,11 @@ class TableFile:
     def column(self, key: str) -> Cells:
         """Empty cells, if no file has the column."""
         return self.columns[key] if key in self.columns else Cells.blank(len(self))
+
+    def record_numbers(self) -> Int64:
+        """Each row's place among the data rows, from 1. Those left out keep their places."""
+        rows = np.arange(len(self))
+        return rows + 1 + np.searchsorted(self.gaps, rows, side="right")
 
     def where(self, rows: Int64) -> str:
         """The first few of `rows`, as people find them."""
@@ -84,17 +89,18 @@ def read_table_file(
     wanted: Wanted,
     dialect: Dialect,
     *,
-    required: Collection[str] = (),
+    required: Mapping[str, str] | None = None,
     expected: Collection[str] = (),
-    exclude: Collection[str] = (),
+    exclude: Exclusions | None = None,
     progress: Progress = unwatched,
 ) -> TableFile:
     """The files `names` below `root`, end to end.
 
     A file that lacks a `required` column gives no rows. One that lacks an `expected` column has a
     problem too, but its other columns are still read, so that their problems show as well.
+    `required` gives the study's name for each key; an `expected` key is that name itself.
     """
-    gathered = _Gathered(wanted, required, expected, exclude, progress)
+    gathered = _Gathered(wanted, required or {}, expected, exclude or Exclusions(), progress)
     for place, name in enumerate(names):
         gathered.share = place / len(names)
         try:
@@ -118,6 +124,7 @@ def read_table_file(
         decimal={"point": ".", "comma": ",", None: None}[dialect.decimal],
         comma_separated=gathered.separators == {","},
         problems=gathered.problems,
+        gaps=gathered.gaps,
     )
 
 
@@ -127,16 +134,17 @@ class _Gathered:
     def __init__(
         self,
         wanted: Wanted,
-        required: Collection[str],
+        required: Mapping[str, str],
         expected: Collection[str],
-        exclude: Collection[str],
+        exclude: Exclusions,
         progress: Progress,
     ) -> None:
         self.wanted, self.progress = wanted, progress
         self.required, self.expected = required, expected
         self.read: list[int] = []
         self.names = {name for names in wanted.values() for name in names}
-        self.excluded = [found for entry in exclude if (found := _ROW.fullmatch(folded(entry)))]
+        self.exclude = exclude
+        self.gaps: list[int] = []
         self.parts: dict[str, list[Cells]] = {key: [] for key in wanted}
         self.file_of_row, self.row_numbers = array("i"), array("i")
         self.found: set[str] = set()
@@ -151,8 +159,8 @@ class _Gathered:
         found = find_columns(table.header, self.wanted)
         lacking = [key for key in (*self.required, *self.expected) if key not in found]
         if lacking:
-            names = [self.wanted[key][0] for key in lacking]
-            self.problems += lacking_columns(name, names, table.header, bool(found))
+            names = {self.required.get(key, key): self.wanted[key][0] for key in lacking}
+            self.problems += lacking_columns(name, names, table.header, bool(found), self.expected)
             if not found or lacking[0] in self.required:
                 return
         self.header = self.header or table.header
@@ -161,9 +169,15 @@ class _Gathered:
             self._places = found
         self.found.update(found)
         self.separators.add(table.separator)
-        excluded = {int(row[2]) for row in self.excluded if row[1] in (None, folded(name))}
+        excluded = self.exclude.rows_of(name)
+        for row_number, _ in table.above:
+            self.exclude.matched.update(excluded.get(row_number, ()))
         at_once = max(100, _CELLS_AT_ONCE // len(table.header))
         for row_number, cells in whole_rows(table, name, excluded, self.problems):
+            if cells is None:
+                self.gaps.append(len(self.row_numbers))
+                self.exclude.matched.update(excluded.get(row_number, ()))
+                continue
             self._batch.append(cells)
             self.row_numbers.append(row_number)
             self.file_of_row.append(file)

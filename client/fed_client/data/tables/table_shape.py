@@ -1,11 +1,12 @@
 """Whether a table has the wanted columns, and a cell for each of them in every row."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain, islice
 from math import isnan
 
+from fed_client.data.hints import column_line, exclude_line
 from fed_client.data.problems import SHOWN, Problem, left_out_as_asked
 from fed_client.data.tables.numerals import number
 from fed_client.data.tables.table_rows import Row, TableRows
@@ -33,31 +34,32 @@ def find_columns(header: list[str], wanted: Wanted) -> dict[str, int]:
 
 
 def lacking_columns(
-    file: str, names: list[str], header: list[str], some: bool
+    file: str, names: Mapping[str, str], header: list[str], some: bool, features: Collection[str]
 ) -> Iterator[Problem]:
+    """`names` has the study's name for each column, and the name that was looked for."""
     if not some:
         yield Problem(
             file,
-            f"no header names any of the columns {', '.join(names[:SHOWN])}",
+            f"no header names any of the columns {', '.join(islice(names.values(), SHOWN))}",
             "In data.yaml, map your names under `columns`; or, if the file has no header, list "
             "its columns under `header`; or, if it is not data, list it under `exclude`.",
         )
         return
     keys = list(map(column_key, header))
-    for place, name in enumerate(names):
+    optional = set(features)
+    for place, (in_study, name) in enumerate(names.items()):
         close = get_close_matches(column_key(name), keys, n=1) if place < SHOWN else []
-        yield Problem(
-            file,
-            f"no column '{name}'" + (f" (is it '{close[0]}'?)" if close else ""),
-            "Give your name for it in data.yaml, as in `columns: {age: AgeYears}`. For a feature "
-            "that you do not record, write `columns: {age: {absent: true}}`.",
-        )
+        cause = f"no column '{name}'" + (f" (is it '{close[0]}'?)" if close else "")
+        fix = f"Give your name for it in data.yaml: {column_line(in_study, 'NAME')}."
+        if in_study in optional:
+            fix += f" If you do not record it, write {column_line(in_study, '{absent: true}')}."
+        yield Problem(file, cause, fix)
 
 
 def whole_rows(
-    table: TableRows, name: str, excluded: set[int], problems: list[Problem]
-) -> Iterator[Row]:
-    """The rows that have a cell for each column. Any other, unless it is empty, is a problem."""
+    table: TableRows, name: str, excluded: Collection[int], problems: list[Problem]
+) -> Iterator[tuple[int, list[str] | None]]:
+    """Each row that is not empty. It has no cells if it is excluded, or uneven and so a problem."""
     columns = len(table.header)
     top = list(islice(table.rows, SHOWN))
     usual = _usual_width(table.header, top)
@@ -69,25 +71,28 @@ def whole_rows(
             continue
         if row_number in excluded:
             left_out += 1
+            yield row_number, None
         elif table.separator is None:
             yield row_number, cells + [""] * (columns - len(cells))
         elif len(cells) == usual and (usual <= columns or not "".join(cells[columns:]).strip()):
             yield row
         else:
             uneven.append(row_number)
+            yield row_number, None
     strays = [
         row_number
         for row_number, cells in table.above
         if row_number not in excluded
         and sum(not isnan(number(cell, ".")) for cell in cells) > columns / 2
     ]
-    fix = "Correct it, or leave it out in data.yaml, as in `exclude: [row 7]`."
-    if uneven:
-        cause = f"not {usual} cells: a note, a cut line, or a separator within a value"
-        problems.append(Problem(places({name: uneven[:SHOWN]}, len(uneven)), cause, fix))
-    if strays:
-        where = places({name: strays[:SHOWN]}, len(strays))
-        problems.append(Problem(where, "numbers above the header", fix))
+    for rows, cause in (
+        (uneven, f"not {usual} cells: a note, a cut line, or a separator within a value"),
+        (strays, "numbers above the header"),
+    ):
+        if rows:
+            line = exclude_line((name, row_number) for row_number in rows[:SHOWN])
+            fix = f"Correct it, or leave it out in data.yaml: {line}."
+            problems.append(Problem(places({name: rows[:SHOWN]}, len(rows)), cause, fix))
     if left_out:
         cause = f"{left_out:,} row(s) left out: listed under exclude"
         problems.append(left_out_as_asked(name, cause))

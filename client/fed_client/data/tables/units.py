@@ -60,7 +60,7 @@ def conversion(source: str, target: str | None) -> tuple[float, float]:
     if have is None or want is None or have[0] != want[0]:
         raise FedwardError(
             f"no general conversion from {source} to {target or 'a feature that has no unit'}",
-            "Add the `factor` to multiply by, as in `chol: {unit: mmol/L, factor: 38.67}`.",
+            "Beside its `unit`, add the `factor` to multiply by to reach the study's unit.",
         )
     return have[1] / want[1], (have[2] - want[2]) / want[1]
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from fed_client.data.hints import column_line
 from fed_client.data.problems import Problem
 from fed_client.data.site_file import Column, SiteFile
 from fed_client.data.tables.cells import Cells, Mask
@@ -123,8 +124,9 @@ class Interpreter:
         self._problems += values.problem(
             levels == _UNDECLARED,
             f"is not one of {', '.join(categories[:20])}",
-            "Map your spellings in data.yaml, as in `columns: {sex: {map: {F: 0, M: 1}}}`, or "
-            "list a code for not measured under `missing`.",
+            "Map your spellings in data.yaml, as in "
+            f"{column_line(values.name, '{map: {SPELLING: CATEGORY}}')}, or list a code for not "
+            "measured under `missing`.",
         )
         return np.where(levels == _UNDECLARED, UNKNOWN, levels)
 
@@ -151,10 +153,11 @@ class Interpreter:
         cause = f"is outside {span} in {count:,} of {measured:,} values"
         common = count > _WRONG_UNIT_SHARE * measured
         if common and (not self._tolerant or len(set(records[outside])) > _WRONG_UNIT_RECORDS):
+            entry = "{unit: UNIT}" if feature.unit else "{factor: NUMBER}"
             yield from values.problem(
                 outside,
                 f"{cause}, so its unit is likely another",
-                "Give your unit in data.yaml, as in `columns: {weight: {unit: lb}}`, or list a "
+                f"Give your unit in data.yaml, as in {column_line(values.name, entry)}, or list a "
                 "code for not measured under `missing`.",
             )
         elif self._tolerant:
