@@ -14,9 +14,9 @@ from fed_client.policy import read_policy
 from fed_client.ranks import group
 from fed_client.ranks.orders import Leader
 from fed_client.training.learner import make_learner
-from fed_client.worker import Progress
 from fed_common.errors import FedwardError
 from fed_common.files import private_folder, write_whole
+from fed_common.progress import Progress
 from fed_common.study.exchange import Learner
 from fed_common.study.schema import Study
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from typing import Any, Generic, TypeVar
 
+from fed_common.progress import Progress
+
 Result = TypeVar("Result")
-Progress = Callable[[float], None]
 
 STOP_SECONDS = 5.0
 """How long a job that was asked to stop is waited for."""

@@ -64,9 +64,7 @@ class PrivateSteps:
         self._moving = runner.layout.moving(request.round)
         changes = study.data.kind == "images" and request.quantity == "update"
         self._augment = study.training.augment if changes else Augment()
-        self._from_features = self._augment == Augment() and not any(
-            tensor.name.startswith("backbone.") for tensor in self._moving.tensors
-        )
+        self._from_features = self._augment == Augment() and not self._moving.has_backbone
         # An example is a view, or a record's features where those cannot change.
         self._inputs: Rows = records.inputs
         self._rows, of_record = records.views()

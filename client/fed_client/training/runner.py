@@ -16,11 +16,11 @@ from fed_client.dp.slots import EMPTY, padded, secret_passes
 from fed_client.ranks import group
 from fed_common.arrays import Float32, Int64
 from fed_common.models.network import build_network, layout_of, load_flat
+from fed_common.progress import Progress, unwatched
 from fed_common.study.schema import Study
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[float], None]
 
 # A CPU is fastest when a batch's activations stay in its cache: eight images of 224 px.
 _VALUES_IN_A_BATCH = {"cpu": 8 * 224 * 224, "cuda": 64 * 224 * 224}
@@ -32,7 +32,7 @@ _AFTER_FEATURES = ("feature_scaler.", "classifier.", "projector.")
 def _has_bfloat16(device: torch.device) -> bool:
     """Whether it is native. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available())
 
 
@@ -85,7 +85,7 @@ class Runner:
         ):
             yield
 
-    def features(self, records: Records, progress: Progress = lambda done: None) -> Float32:
+    def features(self, records: Records, progress: Progress = unwatched) -> Float32:
         """Each record's mean over its views, kept while the backbone is unchanged. Read only."""
         if id(records) not in self._features:
             found = self._mean(self.network.features, self.network.width, records, progress)
@@ -93,7 +93,7 @@ class Runner:
         return self._features[id(records)][1]
 
     def logits(
-        self, records: Records, progress: Progress = lambda done: None, once: bool = False
+        self, records: Records, progress: Progress = unwatched, once: bool = False
     ) -> Float32:
         """Each record's mean over its views. With `once`, no features are kept."""
         if once:
