@@ -102,3 +102,26 @@ def test_a_weights_path_is_relative_to_its_file_and_never_on_the_wire(tmp_path):
 def test_a_mistake_is_named(tmp_path, content, settings, said):
     with pytest.raises(FedwardError, match=said):
         study_from(tmp_path, content, *settings)
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "settings", "rate"),
+    [
+        ("kind: table, features: {a: {range: [0, 1]}}", "linear", [], 0.03),
+        ("kind: table, features: {a: {range: [0, 1]}}", "gru", ["training.epochs=2"], 0.003),
+        (
+            "kind: table, features: {a: {range: [0, 1]}}",
+            "mlp",
+            ["training.learning_rate=1e-3"],
+            1e-3,
+        ),
+        ("kind: connectome, regions: 16", "linear", [], 0.0083),
+        ("kind: connectome, regions: 200", "linear", [], 0.001),
+        ("kind: images", "linear", [], 0.001),
+    ],
+)
+def test_a_study_with_no_rate_gets_one_that_suits_it(tmp_path, data, model, settings, rate):
+    path = tmp_path / "study.yaml"
+    path.write_text(f"name: x\ndata: {{classes: [a, b], {data}}}\nmodel: {{name: {model}}}")
+    sent = load_study(path, settings).model_dump_json()
+    assert Study.model_validate_json(sent).training.learning_rate == rate

@@ -13,6 +13,8 @@ PRESETS = Path(__file__).with_name("presets")
 _MAX_EXTENDS = 10
 # These hold the user's own words, so a study that gives them replaces what it extends.
 _REPLACED_WHOLE = {"features", "subgroups", "map"}
+# These start from nothing, and take only a few steps a round on a site's few hundred records.
+_RATES = {"linear": 0.03, "mlp": 0.003, "lstm": 0.003, "gru": 0.003}
 
 Keys = dict[str, Any]
 
@@ -33,7 +35,17 @@ def load_study(source: str | Path, settings: Iterable[str] = ()) -> Study:
     privacy = keys.get("privacy")
     if isinstance(privacy, dict) and privacy.get("epsilon") is not None:
         keys = _combine(list(_with_private_variants(chain)), changes)
-    return validated(Study, keys, f"Study {source}")
+    return _with_suitable_rate(validated(Study, keys, f"Study {source}"))
+
+
+def _with_suitable_rate(study: Study) -> Study:
+    training, rate = study.training, _RATES.get(study.model.name)
+    if rate is None or study.data.kind == "images" or "learning_rate" in training.model_fields_set:
+        return study
+    # Adam moves every weight by about the rate, so a step's effect grows with the inputs' number.
+    limit = max(round(1 / study.data.input_shape[-1], 4), training.learning_rate)
+    suited = training.model_copy(update={"learning_rate": min(rate, limit)})
+    return study.model_copy(update={"training": suited})
 
 
 def _locate(source: str, beside: Path) -> Path:

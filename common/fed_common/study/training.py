@@ -129,7 +129,9 @@ class Training(Section):
     optimizer: Annotated[Literal["adam", "sgd"], AnyCase] = "adam"
     """Each site's optimiser, which starts afresh every round."""
     learning_rate: float = Field(1e-3, gt=0)
-    """The rate in round 1."""
+    """The rate in round 1. Unless the data are images, a study that gives none gets 0.03 for
+    `linear` and 0.003 for `mlp`, `lstm` and `gru`. Wide data get less: at most 1 / the number of
+    input columns, though never under 0.001."""
     rate_decay: float = Field(1.0, gt=0, le=1)
     """The factor by which the rate falls each round."""
     momentum: float = Field(0.0, ge=0, lt=1)
