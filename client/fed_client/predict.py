@@ -34,7 +34,7 @@ class Predictions:
 
     classes: tuple[str, ...]
     records: list[str]
-    """A file's path below the input, or a table's id or row number."""
+    """A file's path below the input, or a table's id or place among its data rows."""
     predictions: list[str]
     probabilities: Float64
     """Records × classes."""
@@ -43,7 +43,9 @@ class Predictions:
         return len(self.records)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        write_csv(Path(path), *self._table())
+        header, rows = self._table()
+        rounded = ([f"{x:.6g}" if isinstance(x, float) else x for x in row] for row in rows)
+        write_csv(Path(path), header, rounded)
 
     def to_frame(self) -> "DataFrame":
         from pandas import DataFrame

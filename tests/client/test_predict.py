@@ -61,7 +61,7 @@ def test_the_command_writes_rows_in_order_at_the_models_threshold(table_model, t
     header, *rows = csv.reader((tmp_path / "out" / "p.csv").read_text().splitlines())
     assert header == ["record", "prediction", "p_well", "p_=ill"]
     assert [row[:2] for row in rows] == [["1", "'=ill"], ["2", "well"], ["3", "well"]]
-    assert [float(row[3]) for row in rows] == pytest.approx(1 / (1 + np.exp([-1, -0.2, 1])))
+    assert [row[3] for row in rows] == ["0.731059", "0.549834", "0.268941"]
     assert "3 predictions" in capsys.readouterr().out
 
 

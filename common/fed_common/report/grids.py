@@ -10,6 +10,8 @@ from fed_common.intervals import Estimate
 from fed_common.report import svg
 from fed_common.report.blocks import Figure, Numbers
 
+_LONGEST_NAME = 22
+
 
 def _margin(names: Sequence[str], letters: int) -> float:
     return 10 + svg.LETTER * min(max(map(len, names), default=0), letters)
@@ -18,7 +20,7 @@ def _margin(names: Sequence[str], letters: int) -> float:
 def confusion_chart(classes: Sequence[str], counts: Int64, caption: str) -> Figure:
     """Each cell is shaded by its share of the true class."""
     size, title = len(classes), "Confusion matrix"
-    left = 16 + _margin(classes, 14)
+    left = 16 + _margin(classes, _LONGEST_NAME)
     drawing = svg.Drawing(max(350, left + 26 * size))
     width, height = (drawing.width - left - 4) / size, max(210 / size, 20)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -39,7 +41,7 @@ def confusion_chart(classes: Sequence[str], counts: Int64, caption: str) -> Figu
     bottom, depth = 16 + size * height, 22.0
     slanted = max(map(len, classes)) * svg.LETTER * 0.9 > width
     for at, name in enumerate(classes):
-        label, x, y = svg.shortened(name, 14), left + (at + 0.5) * width, bottom + 12
+        label, x, y = svg.shortened(name, _LONGEST_NAME), left + (at + 0.5) * width, bottom + 12
         drawing.text(left - 6, 16 + (at + 0.5) * height, label, "end", fill=svg.INK)
         if slanted:
             drawing.text(x, y, label, "end", fill=svg.INK, transform=f"rotate(-35 {x:g} {y:g})")
@@ -64,7 +66,7 @@ def interval_chart(
     caption: str = "",
 ) -> Figure:
     """A dot and its interval on each row, with a dashed line at `reference`."""
-    drawing, left = svg.Drawing(350), _margin([group for group, _ in rows], 22)
+    drawing, left = svg.Drawing(350), _margin([group for group, _ in rows], _LONGEST_NAME)
     ends = [end for _, each in rows for end in (each.low, each.high)]
     ends += [] if reference is None else [reference]
     marks, bottom = svg.ticks(min(ends), max(ends)), 10 + 24 * len(rows)
@@ -80,7 +82,7 @@ def interval_chart(
         drawing.line(x, 4, x, bottom, stroke=svg.INK, stroke_dasharray="3")
     for at, (group, each) in enumerate(rows):
         y = 19 + 24 * at
-        drawing.text(left - 4, y, svg.shortened(group, 22), "end", fill=svg.INK)
+        drawing.text(left - 4, y, svg.shortened(group, _LONGEST_NAME), "end", fill=svg.INK)
         drawing.line(across(each.low), y, across(each.high), y, stroke=svg.ACCENT, stroke_width=2)
         drawing.add("circle", cx=across(each.value), cy=y, r=4, fill=svg.ACCENT)
     drawing.text((left + 340) / 2, bottom + 29, label)
