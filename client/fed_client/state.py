@@ -16,7 +16,7 @@ CREATE TABLE studies (
     answer TEXT,  -- approved, declined or withdrawn
     approvals INTEGER NOT NULL DEFAULT 0,  -- each one has the data checked again
     data TEXT, roster TEXT, fingerprint TEXT,
-    ended TEXT  -- finished, cancelled or failed
+    ended TEXT  -- finished, cancelled or failed; or declined, withdrawn or missed
 );
 CREATE TABLE ledger (
     study INTEGER PRIMARY KEY, time REAL NOT NULL, epsilon REAL NOT NULL, delta REAL NOT NULL

@@ -134,8 +134,9 @@ def _round_line(record: RoundSnapshot, study: StudySnapshot) -> str:
     cells = [f"Round {number:>{len(str(rounds))}}/{rounds}", f"{record['seconds']:5.1f} s"]
     if record["skipped"]:
         cells.append(f"skipped: {record['skipped']}")
+    noised = "" if study["epsilon"] is None else " (noised)"
     cells += [
-        f"{label} {value:.3f}"
+        f"{label} {value:.3f}{noised}"
         for name, label in (("loss", "validation loss"), ("accuracy", "accuracy"), ("f1", "F1"))
         if (value := record["metrics"].get(name)) is not None
     ]

@@ -97,6 +97,8 @@ class Rounds:
         self._store.commit(record, self._best(), keep)
         f1 = record.metrics.get("f1")
         scored = "" if f1 is None else f", validation F1 {f1:.3f}"
+        if scored and self._study.private:
+            scored += " (noised)"
         log.info(
             "Round %d: %d sites, %.1f s%s.", record.round, len(record.sites), record.seconds, scored
         )

@@ -16,7 +16,8 @@ from support.federation import FOUR, THREE, command, sites_by_round
 def test_an_invite_approves_one_study_and_each_later_one_waits_for_the_staff(federation):
     federation.start_server()
     federation.submit()
-    assert "approves study 1, small" in federation.coordinator("invite", "uto").err
+    digest = federation.now()["studies"][0]["digest"][:8]
+    assert f"approves small (digest {digest})." in federation.coordinator("invite", "uto").err
     federation.enrol(THREE, policy="approve: ask")
     federation.check_model()
     federation.until(federation.model(at="uto").exists)

@@ -14,6 +14,7 @@ from fed_common.database import Database
 from fed_common.errors import FedwardError
 from fed_common.logs import printable
 from fed_common.running import is_running
+from fed_common.study.naming import named
 
 YES = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
@@ -65,7 +66,7 @@ def approve(
         print(printable(f"\nThis site would use the data in {data or usual or '(none is set)'}."))
         print(spending.in_words(spending.read_spending(saved)))
         if not yes:
-            _confirm(f"\nApprove study {number}?")
+            _confirm(printable(f"\nApprove study {number}, {named(row['name'], row['digest'])}?"))
         with saved.transaction():
             saved.run(
                 "UPDATE studies SET answer = 'approved', approvals = approvals + 1, "

@@ -14,6 +14,7 @@ from fed_common.command import JSON, print_table
 from fed_common.database import Database
 from fed_common.logs import iso_time, printable
 from fed_common.running import LiveNote, is_running
+from fed_common.study.naming import short_digest
 
 _FACTS = ("address", "data", "policy", "key")
 
@@ -37,7 +38,7 @@ def status(as_json: JSON = False, site: SITE = None, state: STATE = None) -> Non
         lines.append(f"{peer} has a new key. Ask its staff, then run `fed-client trust {peer}`.")
     print(printable("\n".join(lines)), end="\n\n")
     if now["studies"]:
-        heading = ("Study", "Name", "State", "Consented", "Privacy spent")
+        heading = ("Study", "Name", "Digest", "State", "Consented", "Privacy spent")
         print_table([heading, *map(_study_row, now["studies"])])
     else:
         print("No study has been offered yet.")
@@ -53,7 +54,8 @@ def status(as_json: JSON = False, site: SITE = None, state: STATE = None) -> Non
 
 def _study_row(study: dict[str, Any]) -> tuple[str, ...]:
     consented, cost = (study["consented"] or "-")[:10], spending.shown(study["spent"])
-    return str(study["number"]), study["name"], study["state"], consented, cost
+    names = str(study["number"]), study["name"], short_digest(study["digest"])
+    return *names, study["state"], consented, cost
 
 
 def _read(saved: Database) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from fed_common.logs import printable
 from fed_common.secure_sum.terms import threshold
 from fed_common.study import plan
 from fed_common.study.data import Events, Table
+from fed_common.study.naming import short_digest
 from fed_common.study.quantities import QUANTITIES, quantities_in
 from fed_common.study.schema import Study, digest_of
 
@@ -82,7 +83,8 @@ def _purpose(study: Study) -> Iterator[str]:
     yield f"Reads {_KINDS[data.kind]}{columns}."
     if data.subgroups and study.goal != "statistics":
         yield f"Breaks test results down by: {', '.join(data.subgroups)}."
-    yield f"Digest: {digest_of(study.model_dump_json())}"
+    digest = digest_of(study.model_dump_json())
+    yield f"Digest: {short_digest(digest)} (in full, {digest})"
 
 
 def _guarantee(study: Study) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fed_common.logs import printable
+from fed_common.study.naming import named
 from fed_server.commands.options import DEFAULT_STATE, STATE
 from fed_server.state import open_state
 
@@ -29,7 +30,7 @@ def invite(
     notes = [f"Each code works once, for {days:g} days."]
     if study:
         notes.append(
-            f"A new site that uses its code approves study {study['number']}, {study['name']}. "
+            f"A new site that uses its code approves {named(study['name'], study['digest'])}. "
             "Send it the page from `fed-server plan` too."
         )
     if address.is_loopback:

@@ -3,6 +3,7 @@
 import json
 
 from fed_common.command import JSON, print_table
+from fed_common.study.naming import short_digest
 from fed_server.commands.options import DEFAULT_STATE, STATE
 from fed_server.snapshot import SiteSnapshot, StudySnapshot
 from fed_server.state import open_state
@@ -25,7 +26,8 @@ def status(as_json: JSON = False, state: STATE = DEFAULT_STATE) -> None:
         print(f"Roster fingerprint: {now['roster_fingerprint']}")
     print()
     if now["studies"]:
-        print_table([("Study", "Name", "State", "Round", "Best", ""), *map(_study, now["studies"])])
+        heading = ("Study", "Name", "Digest", "State", "Round", "Best", "")
+        print_table([heading, *map(_study, now["studies"])])
     else:
         print("There is no study yet. Add one with `fed-server submit STUDY`.")
     print()
@@ -39,8 +41,11 @@ def _study(study: StudySnapshot) -> tuple[str, ...]:
     scores = {each["round"]: each["metrics"].get("f1") for each in study["history"]}
     f1 = scores.get(-1 if study["best_round"] is None else study["best_round"])
     best = "-" if f1 is None else f"round {study['best_round']}, F1 {f1:.3f}"
+    if f1 is not None and study["epsilon"] is not None:
+        best += " (noised)"
     progress = f"{study['round']}/{study['rounds']}"
-    return str(study["number"]), study["name"], study["state"], progress, best, study["reason"]
+    names = str(study["number"]), study["name"], short_digest(study["digest"])
+    return *names, study["state"], progress, best, study["reason"]
 
 
 def _site(site: SiteSnapshot) -> tuple[str, ...]:

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from fed_common.command import SET, STUDY
+from fed_common.logs import printable
 from fed_common.running import is_running
+from fed_common.study.naming import named
 from fed_server.commands.options import DEFAULT_STATE, NUMBER, STATE
 from fed_server.state import open_state
 
@@ -29,7 +31,9 @@ def submit(
     with open_state(state) as saved:
         number = submission.reserve(saved, loaded)
         submission.prepare(saved, number, loaded)
-    print(f"Queued as study {number}. Sites consent with `fed-client approve`.")
+        digest = submission.find_study(saved, number)["digest"]
+    print(printable(f"Queued as study {number}. Sites know it as {named(loaded.name, digest)}."))
+    print("They consent with `fed-client approve`.")
     if not is_running(state):
         print("The server is not running. The study waits until you start it.")
 

@@ -20,7 +20,7 @@ _GAUGES = {
     "study_epsilon": ("The privacy budget, in a study with differential privacy.", _STUDY),
     "round_seconds": ("How long the latest round took.", _STUDY),
     "round_sites": ("The sites in the latest round's update.", _STUDY),
-    "validation": ("The latest validation metrics.", [*_STUDY, "metric"]),
+    "validation": ("The latest validation metrics, noised under DP.", [*_STUDY, "metric"]),
     "site_state": ("1, labelled with the state that a site is in.", ["site", "state"]),
     "site_progress": ("The share of its task that a site has done.", ["site"]),
 }

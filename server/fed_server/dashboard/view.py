@@ -7,6 +7,7 @@ from fed_common.report import wording
 from fed_common.report.blocks import Block, Cell, Facts, Page, Section, Table, Tiles
 from fed_common.report.page import render_page
 from fed_common.report.rounds import curve_charts
+from fed_common.study.naming import short_digest
 from fed_server.snapshot import SiteSnapshot, Snapshot, StudySnapshot
 
 _SCRIPT = Path(__file__).with_name("refresh.js").read_text(encoding="utf-8")
@@ -53,12 +54,13 @@ def _progress(study: StudySnapshot) -> list[Block]:
     best = next((each for each in history if each["round"] == study["best_round"]), None)
     f1 = best["metrics"].get("f1") if best else None
     epsilon = study["epsilon"]
+    noised = "" if epsilon is None else " (noised)"
     tiles = {
         "State": Cell(state, doing if state == "running" else "", _TONES.get(state, "")),
         "Rounds done": Cell(
             f"{done} of {study['rounds']}", left, "", done / max(study["rounds"], 1)
         ),
-        "Best validation F1": Cell("–")
+        f"Best validation F1{noised}": Cell("–")
         if f1 is None
         else Cell(wording.shown("f1", f1), f"round {study['best_round']}"),
         "Differential privacy": Cell("off" if epsilon is None else f"ε = {epsilon:g}"),
@@ -82,7 +84,7 @@ def _sites(sites: list[SiteSnapshot]) -> Block:
 def _studies(studies: list[StudySnapshot]) -> Table:
     rows: list[list[str | Cell]] = [
         [
-            Cell(f"{study['number']}: {study['name']}", study["digest"][:12]),
+            Cell(f"{study['number']}: {study['name']}", short_digest(study["digest"])),
             _state(study["state"], study["reason"]),
             f"{min(study['round'], study['rounds'])} of {study['rounds']}",
         ]
