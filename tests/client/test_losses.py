@@ -137,3 +137,13 @@ def test_losses_stay_finite_with_an_absent_class_and_extreme_logits(name, size):
     value = loss(logits, torch.tensor([0, 0])).mean()
     value.backward()
     assert value.isfinite() and logits.grad.isfinite().all()
+
+
+def test_smoothing_does_not_raise_a_class_that_the_site_lacks():
+    logits = torch.tensor([[3.0, 0, 0]], dtype=torch.float64, requires_grad=True)
+    loss = loss_of(3, [500, 500, 0], prior_correction=True, label_smoothing=0.1)
+    loss(logits, torch.tensor([0])).sum().backward()
+    # Smoothing alone wants a third for it, as it would at any site; the prior adds no pull.
+    assert float(logits.grad[0, 2]) == pytest.approx(
+        0.1 * (softmax([3, 0, 0])[2] - 1 / 3), abs=1e-4
+    )

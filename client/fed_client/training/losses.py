@@ -51,12 +51,14 @@ def _prior(setting: Setting) -> Tensor:
 def cross_entropy(setting: Setting) -> Loss:
     weights, smoothing = _class_weights(setting), setting.study.training.label_smoothing
     prior = _prior(setting)
-    return lambda logits, labels: (
-        weights[labels]
-        * functional.cross_entropy(
-            logits + prior, labels, reduction="none", label_smoothing=smoothing
-        )
-    )
+
+    def loss(logits: Tensor, labels: Tensor) -> Tensor:
+        surprise = functional.cross_entropy(logits + prior, labels, reduction="none")
+        if smoothing:  # Without the prior, or a site would raise the classes that it lacks.
+            surprise = (1 - smoothing) * surprise - smoothing * logits.log_softmax(1).mean(1)
+        return weights[labels] * surprise
+
+    return loss
 
 
 def focal(setting: Setting) -> Loss:
