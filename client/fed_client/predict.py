@@ -89,6 +89,12 @@ class Model:
         with TemporaryDirectory(prefix="fedward-") as folder:
             if isinstance(data, str | os.PathLike):
                 path = Path(data)
+            elif (empty := np.flatnonzero(data.isna().all(axis=1))).size:
+                # A file's empty rows are no records, so later predictions would slip by one.
+                raise FedwardError(
+                    f"Row {data.index[empty[0]]} of the table holds no values.",
+                    "Drop such rows first, with dropna(how='all').",
+                )
             else:
                 path = Path(folder, "table.csv")
                 data.to_csv(path, index=False)

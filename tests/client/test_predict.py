@@ -72,6 +72,11 @@ def test_a_pandas_table_predicts_as_its_file_does(table_model, tmp_path):
     assert from_frame["prediction"].tolist() == ["=ill", "well", "well"]
 
 
+def test_an_empty_row_of_a_pandas_table_is_named_and_shifts_nothing(table_model, tmp_path):
+    with pytest.raises(FedwardError, match="Row 7 of the table holds no values"):
+        load_model(table_model).predict(pd.read_csv(tmp_path / "new.csv").reindex([0, 7, 1]))
+
+
 def test_only_earlier_predictions_are_overwritten(table_model, tmp_path):
     data = tmp_path / "new.csv"
     predict(table_model, data, tmp_path / "p.csv")
