@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from fed_client.dp.clipping import ClippedSum
+from fed_client.dp.noise import Noise
 from fed_client.dp.record_gradients import Written, of_linear
 from fed_common.models.freezing import unfreeze
 from fed_common.models.network import build_network, layout_of
@@ -175,3 +176,16 @@ def test_the_norm_of_a_long_gradient_is_not_understated():
     gradient = torch.full((1, 2_400_000), 2.4e-4)
     gradient[0, :64] = 0.5
     assert Written(gradient).squared_norms() >= gradient.double().square().sum() * (1 - 1e-5)
+
+
+def test_a_wide_first_layer_equals_the_loop():
+    check(nn.Sequential(nn.Linear(2100, 512), nn.ReLU(), nn.Linear(512, 2)), torch.randn(5, 2100))
+
+
+def test_noise_that_threads_share_out_reaches_every_entry_once(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    weight = nn.Parameter(torch.zeros(3 * 2**20))
+    ClippedSum([weight], None, clip_norm=1).release(Noise(), deviation=2.0, divisor=1)
+    parts = weight.grad.view(3, -1)
+    assert parts.std(1).tolist() == pytest.approx([2, 2, 2], rel=0.01)
+    assert torch.corrcoef(parts).triu(1).abs().max() < 0.01

@@ -3,7 +3,9 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,13 +19,18 @@ Losses = Callable[[Tensor, Tensor], Tensor]
 """From a batch's inputs and labels to each record's loss."""
 
 _PASS_VALUES = 2**19  # Input values in one pass: three colour images, and so a bound on memory.
+_VALUES_WORTH_A_THREAD = 2**20
 _TOO_LONG = 1e38  # A squared norm that float32 cannot clip, and so not finite for us.
 _MARGIN = 1.0001  # float32 may round a norm down, but by less than this.
 
 
 def records_per_pass(record_size: int, batch_size: int, expected: float) -> int:
     """For a step of `expected` patients. A wider pass would leave most of its slots empty."""
-    return max(1, min(batch_size, _PASS_VALUES // record_size, round(1.5 * math.sqrt(expected))))
+    return max(1, min(batch_size, _PASS_VALUES // record_size, round(2 * math.sqrt(expected))))
+
+
+def _noise_threads(values: int) -> int:
+    return max(1, min(torch.get_num_threads(), values // _VALUES_WORTH_A_THREAD))
 
 
 class ClippedSum:
@@ -75,7 +82,12 @@ class ClippedSum:
     def release(self, noise: Noise, deviation: float, divisor: float) -> None:
         """Turn the sum into the noised mean, and make that the weights' gradient."""
         on_host = self.total.cpu()
-        noise.add_to(on_host.numpy(), deviation)
+        first, *others = np.array_split(on_host.numpy(), _noise_threads(len(on_host)))
+        with ThreadPoolExecutor(len(others) or 1) as pool:  # Each thread has a key of its own.
+            added = [pool.submit(Noise().add_to, part, deviation) for part in others]
+            noise.add_to(first, deviation)
+        for each in added:
+            each.result()
         self.total.copy_(on_host).div_(divisor)
         for weight, mean in zip(self.weights, self.sums, strict=True):
             weight.grad = mean

@@ -22,25 +22,25 @@ class _LstmSteps(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, projected: Tensor, weight: Tensor, output: Tensor, cell: Tensor) -> State:
-        gates = projected.clone(memory_format=torch.contiguous_format)
-        outputs, news = (gates.new_empty(len(gates), *cell.shape) for _ in range(2))
+        # sigmoid(x) = ½ + ½·tanh(x/2), so one tanh serves all four gates.
+        halves = weight.new_tensor([0.5, 0.5, 1, 0.5]).repeat_interleave(cell.shape[1])
+        offsets, transposed = 1 - halves, weight.T.contiguous() * halves
+        gates = torch.mul(projected, halves, out=projected.new_empty(projected.shape))
+        outputs = gates.new_empty(len(gates), *cell.shape)
         cells = torch.cat([cell[None], torch.empty_like(outputs)])
-        admit, keep, raw_news, show = gates.chunk(4, 2)
-        transposed = weight.T.contiguous()
-        steps = zip(gates, admit, keep, raw_news, show, news, cells[1:], outputs, strict=True)
-        for all_four, i, f, raw, o, g, next_cell, next_output in steps:
-            all_four.addmm_(output, transposed)
-            g.copy_(raw).tanh_()
-            all_four.sigmoid_()
+        steps = zip(gates, *gates.chunk(4, 2), cells[1:], outputs, strict=True)
+        for all_four, i, f, g, o, next_cell, next_output in steps:
+            all_four.addmm_(output, transposed).tanh_()
+            torch.addcmul(offsets, all_four, halves, out=all_four)
             cell = torch.mul(f, cell, out=next_cell).addcmul_(i, g)
             output = torch.tanh(cell, out=next_output).mul_(o)
-        ctx.save_for_backward(gates, news, cells, weight)
+        ctx.save_for_backward(gates, cells, weight)
         return outputs, cell.clone()
 
     @staticmethod
     def backward(ctx: Any, of_outputs: Tensor, of_cell: Tensor) -> tuple[Tensor, None, None, None]:
-        gates, news, cells, weight = ctx.saved_tensors
-        admit, keep, _, show = gates.chunk(4, 2)
+        gates, cells, weight = ctx.saved_tensors
+        admit, keep, news, show = gates.chunk(4, 2)
         shown = cells[1:].tanh()
         # Each gate's slope per unit of the cell's slope, or for the last gate of the output's.
         slopes = torch.addcmul(gates, gates, gates, value=-1)

@@ -28,6 +28,8 @@ from fed_client.dp.record_gradients import (
 Reading = Callable[[Tensor], RecordGradients]
 """From the slope of the loss at a layer's output to one of its weights' gradients."""
 
+_WIDE = 2**20
+
 
 class NoRule(Exception):
     """The network uses a weight in a way that the rules do not follow."""
@@ -102,10 +104,20 @@ class Taps(TorchFunctionMode):
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return self.tap(
-            functional.linear(inputs, self.held(weight), self.held(bias)),
+            _product(inputs, self.held(weight), self.held(bias)),
             (weight, partial(of_linear, inputs.detach())),
             (bias, summed_by_feature),
         )
+
+
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A linear layer. oneDNN takes half the time for a few records on a wide first layer."""
+    followed = any(each.requires_grad for each in (inputs, weight, bias) if each is not None)
+    wide = weight.numel() > _WIDE and weight.is_cpu and weight.dtype == torch.float32
+    if wide and not followed and torch.backends.mkldnn.is_available():
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+        return product
+    return functional.linear(inputs, weight, bias)
 
 
 def _linear(taps: Taps, _: Any, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:

@@ -42,7 +42,8 @@ class Wide:
             yield np.rint(scaled).astype("<i8").view(self.word)
 
     def decode(self, total: NDArray[Any]) -> Float64:
-        return np.ldexp(total.view("<i8"), -self.fraction_bits, dtype=np.float64)
+        values: Float64 = np.ldexp(total.view("<i8"), -self.fraction_bits, dtype=np.float64)
+        return values
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ class ServerSum:
         self._started.add(site)
         start = 0
         for chunk in chunks:
-            words = np.frombuffer(chunk, self._total.dtype)
+            words: NDArray[Any] = np.frombuffer(chunk, self._total.dtype)
             with self._adding:
                 self._total[start : start + len(words)] += words
             start += len(words)
