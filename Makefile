@@ -8,9 +8,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.product
 	$(BIN)/fed-lab run brain-tumor --out runs/demo
 
-# Tests on real data run when FEDWARD_DATA names the folder that holds it.
+# Tests on real data run when FEDWARD_DATA names the folder that holds it. The tests' models are
+# tiny, and more threads would only slow them down on a busy machine.
 test: $(VENV)/.tools
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -26,11 +27,22 @@ _MARGIN = 1.0001  # float32 may round a norm down, but by less than this.
 
 def records_per_pass(record_size: int, batch_size: int, expected: float) -> int:
     """For a step of `expected` patients. A wider pass would leave most of its slots empty."""
-    return max(1, min(batch_size, _PASS_VALUES // record_size, round(2 * math.sqrt(expected))))
+    return max(1, min(batch_size, _PASS_VALUES // record_size, round(3 * math.sqrt(expected))))
 
 
 def _noise_threads(values: int) -> int:
     return max(1, min(torch.get_num_threads(), values // _VALUES_WORTH_A_THREAD))
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """A small model's operations take less time than waking a second thread for each."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class ClippedSum:
@@ -74,7 +86,9 @@ class ClippedSum:
         """
         if self.fast:
             try:
-                return self._add_together(inputs, labels, shares)
+                small = len(self._flat) < _VALUES_WORTH_A_THREAD and inputs.ndim < 4
+                with _one_thread() if small else nullcontext():
+                    return self._add_together(inputs, labels, shares)
             except NoRule as reason:
                 self._slow_down(str(reason))
         return self._add_one_by_one(inputs, labels, shares)

@@ -22,16 +22,16 @@ class _LstmSteps(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, projected: Tensor, weight: Tensor, output: Tensor, cell: Tensor) -> State:
-        # sigmoid(x) = ½ + ½·tanh(x/2), so one tanh serves all four gates.
-        halves = weight.new_tensor([0.5, 0.5, 1, 0.5]).repeat_interleave(cell.shape[1])
-        offsets, transposed = 1 - halves, weight.T.contiguous() * halves
-        gates = torch.mul(projected, halves, out=projected.new_empty(projected.shape))
+        # tanh(x) = 2·sigmoid(2x) − 1, so one sigmoid serves all four gates.
+        gains = weight.new_tensor([1, 1, 2, 1]).repeat_interleave(cell.shape[1])
+        offsets, transposed = 1 - gains, weight.T.contiguous() * gains
+        gates = torch.mul(projected, gains, out=projected.new_empty(projected.shape))
         outputs = gates.new_empty(len(gates), *cell.shape)
         cells = torch.cat([cell[None], torch.empty_like(outputs)])
         steps = zip(gates, *gates.chunk(4, 2), cells[1:], outputs, strict=True)
         for all_four, i, f, g, o, next_cell, next_output in steps:
-            all_four.addmm_(output, transposed).tanh_()
-            torch.addcmul(offsets, all_four, halves, out=all_four)
+            all_four.addmm_(output, transposed).sigmoid_()
+            torch.addcmul(offsets, all_four, gains, out=all_four)
             cell = torch.mul(f, cell, out=next_cell).addcmul_(i, g)
             output = torch.tanh(cell, out=next_output).mul_(o)
         ctx.save_for_backward(gates, cells, weight)
