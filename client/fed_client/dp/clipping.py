@@ -35,10 +35,10 @@ def _noise_threads(values: int) -> int:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
-    """A small model's operations take less time than waking a second thread for each."""
+def _few_threads() -> Iterator[None]:
+    """A small model's operations take less time than waking many threads for each."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(min(threads, 2))
     try:
         yield
     finally:
@@ -87,7 +87,7 @@ class ClippedSum:
         if self.fast:
             try:
                 small = len(self._flat) < _VALUES_WORTH_A_THREAD and inputs.ndim < 4
-                with _one_thread() if small else nullcontext():
+                with _few_threads() if small else nullcontext():
                     return self._add_together(inputs, labels, shares)
             except NoRule as reason:
                 self._slow_down(str(reason))

@@ -18,38 +18,40 @@ class _LstmSteps(torch.autograd.Function):
     """From the inputs' share of the gates to every output and the last cell, with time first.
 
     The backward pass is written by hand, as autograd's bookkeeping outweighs such small steps.
+    `biases` holds the same bias for every step and record.
     """
 
     @staticmethod
-    def forward(ctx: Any, projected: Tensor, weight: Tensor, output: Tensor, cell: Tensor) -> State:
+    def forward(ctx: Any, *tensors: Tensor) -> State:
+        projected, biases, weight, output, cell = tensors
         # tanh(x) = 2·sigmoid(2x) − 1, so one sigmoid serves all four gates.
         gains = weight.new_tensor([1, 1, 2, 1]).repeat_interleave(cell.shape[1])
         offsets, transposed = 1 - gains, weight.T.contiguous() * gains
-        gates = torch.mul(projected, gains, out=projected.new_empty(projected.shape))
+        gates = projected.new_empty(projected.shape)
+        torch.addcmul(biases[0, 0] * gains, projected, gains, out=gates)
         outputs = gates.new_empty(len(gates), *cell.shape)
-        cells = torch.cat([cell[None], torch.empty_like(outputs)])
-        steps = zip(gates, *gates.chunk(4, 2), cells[1:], outputs, strict=True)
-        for all_four, i, f, g, o, next_cell, next_output in steps:
+        shown, cells = torch.empty_like(outputs), torch.cat([cell[None], outputs])
+        steps = zip(gates, *gates.chunk(4, 2), cells[1:], shown, outputs, strict=True)
+        for all_four, i, f, g, o, next_cell, next_shown, next_output in steps:
             all_four.addmm_(output, transposed).sigmoid_()
             torch.addcmul(offsets, all_four, gains, out=all_four)
             cell = torch.mul(f, cell, out=next_cell).addcmul_(i, g)
-            output = torch.tanh(cell, out=next_output).mul_(o)
-        ctx.save_for_backward(gates, cells, weight)
+            output = torch.mul(torch.tanh(cell, out=next_shown), o, out=next_output)
+        ctx.save_for_backward(gates, cells, shown, weight)
         return outputs, cell.clone()
 
     @staticmethod
-    def backward(ctx: Any, of_outputs: Tensor, of_cell: Tensor) -> tuple[Tensor, None, None, None]:
-        gates, cells, weight = ctx.saved_tensors
+    def backward(ctx: Any, of_outputs: Tensor, of_cell: Tensor) -> tuple[Tensor | None, ...]:
+        gates, cells, shown, weight = ctx.saved_tensors
         admit, keep, news, show = gates.chunk(4, 2)
-        shown = cells[1:].tanh()
         # Each gate's slope per unit of the cell's slope, or for the last gate of the output's.
         slopes = torch.addcmul(gates, gates, gates, value=-1)
         by_gate = slopes.unflatten(2, (4, -1))
         by_gate[:, :, 0] *= news
         by_gate[:, :, 1] *= cells[:-1]
-        by_gate[:, :, 2] = admit * (1 - news * news)
+        torch.addcmul(admit, admit * news, news, value=-1, out=by_gate[:, :, 2])
         by_gate[:, :, 3] *= shown
-        through = show * (1 - shown * shown)
+        through = torch.addcmul(show, show * shown, shown, value=-1)
         of_cell, later = of_cell.clone(), torch.zeros_like(gates[0])
         for_three = of_cell[:, None]
         steps = zip(
@@ -62,13 +64,14 @@ class _LstmSteps(torch.autograd.Function):
             last.mul_(of_output)
             of_cell.mul_(f)
             later = all_four
-        return slopes, None, None, None
+        return slopes, slopes, None, None, None
 
 
 def _lstm(
     from_inputs: Tensor, biases: Tensor, weight: Tensor, state: State
 ) -> tuple[Tensor, State]:
-    outputs, cell = _LstmSteps.apply((from_inputs + biases).transpose(0, 1), weight, *state)
+    by_step = from_inputs.transpose(0, 1), biases.transpose(0, 1)
+    outputs, cell = _LstmSteps.apply(*by_step, weight, *state)
     return outputs.transpose(0, 1), (outputs[-1], cell)
 
 
