@@ -7,14 +7,26 @@ import numpy as np
 
 from fed_client import load_model
 from fed_client.data.records import Records
+from fed_common.outcome import Outcome
 from fed_common.report.blocks import Case
+from fed_common.scores import ScoreSheet
 
 MOST_SEARCHED = 512
 _EACH = 4
-_AT_A_TIME = 64
+_AT_A_TIME = 48
 
 
-def draw_cases(model_file: Path, records: Records, folder: Path) -> None:
+def wrong_cases_in(outcome: Outcome) -> int:
+    """How many the gallery can hope to find. Noised counts do not tell."""
+    if outcome.test is None or outcome.test.noise:
+        return _EACH
+    confusion = (
+        ScoreSheet(outcome.study, test=True, private=False).read(outcome.test.values).confusion
+    )
+    return min(_EACH, round(confusion.sum() - confusion.trace()))
+
+
+def draw_cases(model_file: Path, records: Records, wrong_cases: int, folder: Path) -> None:
     """The first few right and wrong ones among `records`, right ones of each class in turn."""
     from fed_client.explain.explainer import Explainer
 
@@ -27,7 +39,7 @@ def draw_cases(model_file: Path, records: Records, folder: Path) -> None:
         predicted += labels
         chances += found.probabilities[np.arange(len(labels)), labels].tolist()
         wrong = np.flatnonzero(records.labels[: len(predicted)] != predicted).tolist()
-        if len(wrong) >= _EACH:
+        if len(wrong) >= wrong_cases:
             break
     right = [place for place in range(len(predicted)) if place not in wrong]
     right.sort(key=lambda place: predicted[:place].count(predicted[place]))

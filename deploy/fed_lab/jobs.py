@@ -67,13 +67,13 @@ def site(
     serve(Path(state), name, invite=invite, policy=policy, open_learner=open_learner)
 
 
-def gallery(model: str, records: str, out: str) -> None:
+def gallery(model: str, records: str, wrong_cases: int, out: str) -> None:
     import torch
 
     from fed_lab.gallery import draw_cases
 
     torch.set_num_threads(usable_cores())
-    draw_cases(Path(model), load_manifest(Path(records)), Path(out))
+    draw_cases(Path(model), load_manifest(Path(records)), wrong_cases, Path(out))
 
 
 JOBS: dict[str, Callable[..., None]] = {"server": server, "site": site, "gallery": gallery}

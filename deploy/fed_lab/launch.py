@@ -21,7 +21,7 @@ from fed_common.spreadsheet import write_csv
 from fed_common.study.load import load_study
 from fed_common.study.schema import Study
 from fed_lab.federation import Finished, federate, for_the_lab, left_out_for_privacy, require_enough
-from fed_lab.gallery import MOST_SEARCHED, read_cases
+from fed_lab.gallery import MOST_SEARCHED, read_cases, wrong_cases_in
 from fed_lab.nursery import Nursery, failure
 from fed_lab.progress import Display, StudyProgress
 from fed_lab.source import gather
@@ -132,7 +132,8 @@ def _cases(
     records, out = finished.folder / "gallery-records", finished.folder / "gallery"
     save_manifest(tested.take(order[:MOST_SEARCHED]), records)
     log = finished.folder / "gallery.log"
-    nursery.start("gallery", log, model=finished.model, records=records, out=out)
+    wrong = wrong_cases_in(finished.outcome)
+    nursery.start("gallery", log, model=finished.model, records=records, wrong_cases=wrong, out=out)
     while (code := nursery.ended().get(log)) is None:
         time.sleep(0.05)
     if code:

@@ -26,8 +26,10 @@ def fedward_stepper(model, x, y):
     from fed_client.dp.clipping import ClippedSum, records_per_pass
     from fed_client.dp.noise import Noise
     from fed_client.dp.slots import EMPTY, padded, secret_passes
+    from fed_client.training.allocator import keep_freed_memory
     from fed_common.study.training import Training
 
+    keep_freed_memory()
     if x.ndim == 4:  # As a site lays out every image model.
         model.to(memory_format=torch.channels_last)
         x = x.contiguous(memory_format=torch.channels_last)

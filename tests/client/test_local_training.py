@@ -119,9 +119,15 @@ def test_cached_features_train_the_classifier_as_the_images_would(tmp_path):
     assert site.ask().values == pytest.approx(site.plain_change(), abs=1e-6)
 
 
+def loaded_runner(study):
+    runner = Runner(study)
+    runner.load(read_flat(build_network(study), runner.layout))
+    return runner
+
+
 def test_features_are_kept_exactly_as_long_as_the_backbone():
     study = small_study(model="mlp")
-    runner, records = Runner(study), random_records(study, 4)
+    runner, records = loaded_runner(study), random_records(study, 4)
     flat = read_flat(runner.network, runner.layout)
     runner.load(flat)
     first = runner.features(records)
@@ -136,7 +142,7 @@ def test_features_are_kept_exactly_as_long_as_the_backbone():
 
 def test_a_volume_scores_as_the_mean_of_its_slices():
     study = small_study("images", TINY_CNN)
-    runner, slices = Runner(study), random_records(study, 5)
+    runner, slices = loaded_runner(study), random_records(study, 5)
     each = runner.logits(slices, once=True)
     volumes = records_of(slices.inputs, [0, 1], view_counts=[3, 2])
     expected = np.stack([each[:3].mean(0), each[3:].mean(0)])
@@ -146,7 +152,7 @@ def test_a_volume_scores_as_the_mean_of_its_slices():
 
 def test_a_model_that_caches_its_attention_biases_sees_new_weights():
     study = small_study("images", "efficientvit_m0", data={"size": 224})
-    used, records = Runner(study), random_records(study, 1)
+    used, records = loaded_runner(study), random_records(study, 1)
     flat = read_flat(used.network, used.layout)
     flat += np.random.default_rng(0).random(len(flat), np.float32) / 100
     used.logits(records, once=True)
@@ -225,8 +231,39 @@ def test_a_batch_is_flipped_and_rotated_as_torchvision_does_each_image(rotation)
 def test_features_and_validation_see_the_float32_model_that_predict_uses(monkeypatch):
     monkeypatch.setattr("fed_client.training.runner._has_bfloat16", lambda device: True)
     study = small_study("images", "resnet18")
-    runner, records = Runner(study), random_records(study, 4)
+    runner, records = loaded_runner(study), random_records(study, 4)
     with torch.no_grad():
         plain = runner.network.eval().features(torch.from_numpy(records.inputs)).numpy()
     np.testing.assert_allclose(runner.features(records), plain, rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(runner.logits(records), runner.logits(records, once=True), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "googlenet", "test_vit"])
+def test_a_runner_built_without_drawing_weights_is_whole_once_loaded(name):
+    study = small_study("images", name, data={"size": 32})
+    runner, records = Runner(study), random_records(study, 2)
+    assert not runner.network.classifier.weight.any()
+    network = build_network(study)
+    runner.load(read_flat(network, runner.layout))
+    with torch.no_grad():
+        plain = network.features(torch.from_numpy(records.inputs)).numpy()
+    assert plain.any()
+    np.testing.assert_allclose(runner.features(records), plain, rtol=1e-3, atol=1e-4 * plain.max())
+
+
+@pytest.mark.parametrize(
+    ("precision", "head_start", "halved"),
+    [
+        ("auto", False, True),
+        ("auto", True, False),
+        ("bfloat16", True, True),
+        ("float32", False, False),
+    ],
+)
+def test_bfloat16_follows_a_head_start_only_when_asked(monkeypatch, precision, head_start, halved):
+    monkeypatch.setattr("fed_client.training.runner._has_bfloat16", lambda device: True)
+    study = small_study(
+        "images", TINY_CNN, head_start=head_start, training={"precision": precision}
+    )
+    with Runner(study).precision():
+        assert torch.is_autocast_enabled("cpu") == halved

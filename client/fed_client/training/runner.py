@@ -14,6 +14,7 @@ from fed_client.data.records import Records, Rows
 from fed_client.dp.noise import Noise
 from fed_client.dp.slots import EMPTY, padded, secret_passes
 from fed_client.ranks import group
+from fed_client.training.allocator import keep_freed_memory
 from fed_common.arrays import Float32, Int64
 from fed_common.models.network import build_network, layout_of, load_flat
 from fed_common.progress import Progress, unwatched
@@ -38,9 +39,10 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 class Runner:
     def __init__(self, study: Study, private: bool = False) -> None:
-        """`private` is for results that go into a noised sum."""
+        """It has no weights until `load`. `private` is for results that go into a noised sum."""
+        keep_freed_memory()
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = build_network(study).to(self.device)
+        self.network = build_network(study, blank=True).to(self.device)
         self.layout = layout_of(self.network, study)
         images = study.data.kind == "images"
         if images:
@@ -48,8 +50,9 @@ class Runner:
                 if weight.ndim == 4:
                     weight.data = weight.data.contiguous(memory_format=torch.channels_last)
         # A head start's classifier magnifies bfloat16's rounding, which is not zero on average.
-        may_halve = images and study.training.precision == "auto" and not study.head_start
-        self._halved = may_halve and _has_bfloat16(self.device)
+        precision = study.training.precision
+        may_halve = precision == "bfloat16" or (precision == "auto" and not study.head_start)
+        self._halved = images and may_halve and _has_bfloat16(self.device)
         shape = study.data.input_shape[1:] if images else study.data.input_shape
         fitting = _VALUES_IN_A_BATCH[self.device.type] // math.prod(shape)
         self._batch_size = min(max(fitting, 1), _MAX_BATCH)

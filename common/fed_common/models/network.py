@@ -1,7 +1,7 @@
 """The one shape that every model has: scaling, a backbone and a linear classifier."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from fed_common.arrays import Float32
 from fed_common.errors import FedwardError
 from fed_common.models import inputs, tabular
+from fed_common.models.blank import BlankWeights
 from fed_common.models.freezing import tensors_of
 from fed_common.models.layout import Layout
 from fed_common.plugins import load_plugin
@@ -110,15 +111,17 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def build_network(study: Study, *, pretrained: bool = False) -> Network:
+def build_network(study: Study, *, pretrained: bool = False, blank: bool = False) -> Network:
     """The study's network in evaluation mode, initialised from its seed.
 
-    Only `pretrained` reaches the model hub, and only the coordinator asks for it.
+    Only `pretrained` reaches the model hub, and only the coordinator asks for it. `blank` is
+    for a caller that will load every weight: drawing them takes seconds for a large image model.
     """
     make_backbone = _backbone_maker(study)
     with seeded(study.seed):
         try:
-            network = Network(study, make_backbone)
+            with BlankWeights() if blank and has_published_weights(study) else nullcontext():
+                network = Network(study, make_backbone)
         except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
             shape = " × ".join(map(str, study.data.input_shape))
             raise FedwardError(

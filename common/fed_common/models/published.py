@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torchvision.models import GoogLeNet_Weights
 
 from fed_common.errors import FedwardError
+from fed_common.models.blank import BlankWeights
 from fed_common.models.vision import GOOGLENET, architecture, create_timm
 from fed_common.study.schema import Study
 
@@ -23,7 +24,8 @@ def load_from_hub(backbone: nn.Module, study: Study) -> None:
         if name == GOOGLENET:
             state = GoogLeNet_Weights.IMAGENET1K_V1.get_state_dict(progress=False, check_hash=True)
         else:
-            state = create_timm(study, pretrained=True).state_dict()
+            with BlankWeights():
+                state = create_timm(study, pretrained=True).state_dict()
     except Exception as error:  # The hub's client raises from several unrelated families.
         raise FedwardError(
             f"Cannot fetch the weights of {name} from the model hub ({type(error).__name__}).",

@@ -151,9 +151,9 @@ class Training(Section):
     """Whether BatchNorm's running statistics follow the sites' data. `auto` freezes them after a
     head start, which relies on them. Differential privacy and FedSGD always freeze them."""
     augment: Augment = Augment()
-    precision: Annotated[Literal["auto", "float32"], AnyCase] = "auto"
-    """`auto` trains image models that have no head start in bfloat16, where the hardware has it.
-    Validation, tests and predictions are always in float32."""
+    precision: Annotated[Literal["auto", "bfloat16", "float32"], AnyCase] = "auto"
+    """`bfloat16` trains image models in that format where the hardware has it, and `auto` does so
+    unless there is a head start. Validation, tests and predictions are always in float32."""
     patience: int | None = Field(None, ge=1)
     """Stop once validation loss has not fallen for this many rounds."""
 
