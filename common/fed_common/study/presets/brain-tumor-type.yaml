@@ -10,7 +10,8 @@ model:
   name: vit_small_patch14_dinov2
   pooling: {mean: [0, 0, 0, 1]}
 head_start: true
-rounds: 12
+# Validation levels off here, and two cores need under 20 minutes even without bfloat16.
+rounds: 9
 strategy:
   name: fedavgm
   momentum: 0.5
