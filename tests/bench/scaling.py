@@ -36,8 +36,8 @@ def records(preset, every, count, folder):
 
 def volumes(form, count, folder):
     """Once read, a volume's slices are images like any others."""
-    timed(*INPUTS, "volumes", folder, form, count)
-    yield "fed-client check", timed(CLIENT, "check", "brain-tumor", "--data", folder)
+    timed(*INPUTS, "volumes", folder / "data", form, count)
+    yield "fed-client check", timed(CLIENT, "check", "brain-tumor", "--data", "data", cwd=folder)
 
 
 def rounds(count, folder):
