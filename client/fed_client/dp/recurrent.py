@@ -22,15 +22,17 @@ class _LstmSteps(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, *tensors: Tensor) -> State:
-        projected, biases, weight, output, cell = tensors
+    def forward(
+        ctx: Any, projected: Tensor, biases: Tensor, weight: Tensor, output: Tensor, cell: Tensor
+    ) -> State:
         # tanh(x) = 2·sigmoid(2x) − 1, so one sigmoid serves all four gates.
         gains = weight.new_tensor([1, 1, 2, 1]).repeat_interleave(cell.shape[1])
         offsets, transposed = 1 - gains, weight.T.contiguous() * gains
         gates = projected.new_empty(projected.shape)
         torch.addcmul(biases[0, 0] * gains, projected, gains, out=gates)
         outputs = gates.new_empty(len(gates), *cell.shape)
-        shown, cells = torch.empty_like(outputs), torch.cat([cell[None], outputs])
+        shown, cells = torch.empty_like(outputs), gates.new_empty(len(gates) + 1, *cell.shape)
+        cells[0] = cell
         steps = zip(gates, *gates.chunk(4, 2), cells[1:], shown, outputs, strict=True)
         for all_four, i, f, g, o, next_cell, next_shown, next_output in steps:
             all_four.addmm_(output, transposed).sigmoid_()
