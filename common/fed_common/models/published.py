@@ -63,9 +63,11 @@ def _converted(state: Mapping[str, Tensor], study: Study, target: nn.Module) -> 
     not use are filled in from a blank model.
     """
     used = target.state_dict()
-    unused = {k: v for k, v in create_timm(study).state_dict().items() if k not in used}
-    overlay = {"state_dict": {**state, **unused}}
-    return dict(create_timm(study, pretrained=True, pretrained_cfg_overlay=overlay).state_dict())
+    with BlankWeights():
+        unused = {k: v for k, v in create_timm(study).state_dict().items() if k not in used}
+        overlay = {"state_dict": {**state, **unused}}
+        loaded = create_timm(study, pretrained=True, pretrained_cfg_overlay=overlay)
+    return dict(loaded.state_dict())
 
 
 def _adopt(target: nn.Module, state: Mapping[str, Tensor]) -> None:
